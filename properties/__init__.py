@@ -1,0 +1,1 @@
+"""The laws and observations, one module per topic."""

@@ -1,0 +1,1 @@
+"""Property-based verification of Flax NNX module semantics."""

@@ -1,0 +1,1 @@
+"""Plain-data specs, and the modules built from them."""

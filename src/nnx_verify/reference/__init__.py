@@ -1,0 +1,1 @@
+"""Oracles in NumPy and plain Python. Nothing here imports Flax."""

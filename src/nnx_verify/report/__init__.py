@@ -1,0 +1,1 @@
+"""Findings, their comparison, and the renderers."""
