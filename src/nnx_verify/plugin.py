@@ -1,1 +1,68 @@
-"""The pytest plugin."""
+"""The pytest options. This loads in every project, so it imports neither JAX nor Hypothesis."""
+
+import pytest
+
+from nnx_verify.engine.check import Check, matches
+from nnx_verify.engine.options import PROFILES, Options
+from nnx_verify.report.finding import Finding
+
+pytest_plugins = ["nnx_verify.recorder"]
+
+FINDING = pytest.StashKey[Finding]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("nnx-verify").addoption
+    add("--nnx-profile", choices=list(PROFILES), default="default", help="how hard to search")
+    add("--nnx-seed", type=int, metavar="N", help="generate other cases, the same for each N")
+    add("--nnx-no-shrink", action="store_true", help="report the first failing case as it is")
+    add(
+        "--nnx-law",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="run only the laws with this id; * matches anything (repeatable)",
+    )
+    add("--nnx-case", metavar="RECIPE", help="replay this case of the one selected law")
+    add(
+        "--nnx-flax-config",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a Flax config flag for the whole run (repeatable)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.nnx_case is not None and not config.option.nnx_law:
+        raise pytest.UsageError("--nnx-case needs --nnx-law to say whose case it is")
+    if config.option.nnx_flax_config:
+        from nnx_verify.engine.runtime import set_flax_flags
+
+        try:
+            set_flax_flags(config.option.nnx_flax_config)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from error
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if patterns := config.option.nnx_law:
+        ids = {item: check.id for item in items if (check := check_of(item))}
+        chosen = {item for item in ids if any(matches(ids[item], p) for p in patterns)}
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = [item for item in items if item in chosen]
+
+
+def check_of(item: pytest.Item) -> Check | None:
+    """The law or observation that an item runs, or None for anyone else's test."""
+    callspec = getattr(item, "callspec", None)
+    return callspec.params.get("nnx_check") if callspec else None
+
+
+def options_of(config: pytest.Config) -> Options:
+    return Options(
+        profile=config.getoption("nnx_profile", "default"),
+        seed=config.getoption("nnx_seed", None),
+        shrink=not config.getoption("nnx_no_shrink", False),
+        case=config.getoption("nnx_case", None),
+    )

@@ -1,0 +1,14 @@
+"""JAX settings for a process that runs the built-in suite."""
+
+import pytest
+
+from nnx_verify.engine.compiler import compile_cheaply, simulate_devices
+from nnx_verify.engine.options import PROFILES
+from nnx_verify.plugin import options_of
+
+simulate_devices()
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if not PROFILES[options_of(session.config).profile].explores:
+        compile_cheaply()

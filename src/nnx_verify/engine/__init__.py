@@ -1,0 +1,1 @@
+"""How laws and observations are declared, searched and turned into findings."""

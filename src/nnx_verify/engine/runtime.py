@@ -1,0 +1,49 @@
+"""The JAX and Flax settings that checks run under."""
+
+import ast
+import platform
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import flax
+import jax
+
+from nnx_verify.flax_api import ARRIVALS, config_flags, graph_mode, has
+
+
+@contextmanager
+def law_conditions() -> Iterator[None]:
+    """What a built-in law may assume: graph mode, and matrix products in full precision."""
+    with graph_mode(), jax.default_matmul_precision("highest"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def unmet(needs: Iterable[str]) -> str | None:
+    """Why a check cannot run on this release, if so."""
+    for name in needs:
+        if not has(name):
+            return f"{name} arrives in Flax {ARRIVALS[name]}; this is {flax.__version__}"
+    return None
+
+
+def versions() -> str:
+    return f"Flax {flax.__version__}, JAX {jax.__version__}, Python {platform.python_version()}"
+
+
+def set_flax_flags(assignments: Iterable[str]) -> None:
+    flags = config_flags()
+    for assignment in assignments:
+        name, _, text = (part.strip() for part in assignment.partition("="))
+        if name not in flags:
+            raise ValueError(
+                f"Flax {flax.__version__} has no config flag {name!r}; it has {', '.join(flags)}"
+            )
+        wanted, kind = (
+            ("true or false", bool) if isinstance(flags[name], bool) else ("a number", int)
+        )
+        try:
+            flax.config.update(name, kind(ast.literal_eval(text.capitalize())))
+        except (SyntaxError, TypeError, ValueError):
+            raise ValueError(f"the Flax flag {name} takes {wanted}, not {text!r}") from None

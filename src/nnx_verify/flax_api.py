@@ -1,0 +1,150 @@
+"""The only place that knows how Flax releases spell things differently.
+
+Spellings go by version, not by probing, so that an API that disappears is a finding.
+"""
+
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import flax
+from flax import nnx
+from packaging.version import Version
+
+FLAX = Version(Version(flax.__version__).base_version)
+ARRIVALS = {
+    name: release
+    for release, names in tomllib.loads(
+        files("nnx_verify").joinpath("flax_arrivals.toml").read_text("utf-8")
+    ).items()
+    for name in names
+}
+
+
+def since(release: str) -> bool:
+    return Version(release) <= FLAX
+
+
+def has(name: str) -> bool:
+    """Whether `name`, such as "nnx.List" or "nnx.clone(arrays)", is due in this release."""
+    return since(ARRIVALS.get(name, "0"))
+
+
+@contextmanager
+def graph_mode(graph: bool = True, updates: bool | None = None) -> Iterator[None]:
+    """Ask for graph or tree mode, whatever the default. Tree mode exists from 0.12.5."""
+    flags = {"nnx_graph_mode": graph} if since("0.12.5") else {}
+    if since("0.12.6"):
+        flags["nnx_graph_updates"] = graph if updates is None else updates
+    before = {name: getattr(flax.config, name) for name in flags}
+    try:
+        for name, value in flags.items():
+            flax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            flax.config.update(name, value)
+
+
+def config_flags() -> dict[str, Any]:
+    return dict(flax.config._values)
+
+
+def is_variable(x: Any) -> bool:
+    return isinstance(x, nnx.Variable if since("0.11.0") else (nnx.Variable, nnx.VariableState))
+
+
+def variable_type(variable: Any) -> type:
+    return type(variable) if isinstance(variable, nnx.Variable) else variable.type
+
+
+def read(variable: Any) -> Any:
+    return variable.get_value() if since("0.12.1") else variable.value
+
+
+def read_raw(variable: Any) -> Any:
+    """The stored value, past any hook."""
+    if since("0.12.1"):
+        return variable.get_raw_value()
+    return variable.raw_value if isinstance(variable, nnx.Variable) else variable.value
+
+
+def write(variable: Any, value: Any) -> None:
+    if since("0.12.1"):
+        variable.set_value(value)
+    else:
+        variable.value = value
+
+
+def assign(variable: Any, value: Any) -> None:
+    """`variable[...] = value`, on the releases that allow it."""
+    if since("0.10.7"):
+        variable[...] = value
+    else:
+        variable.value = value
+
+
+def metadata(variable: Any) -> dict[str, Any]:
+    """What the user attached to a Variable, without Flax's own bookkeeping."""
+    own = {"hijax", "ref", "eager_sharding", "is_hijax", "has_ref", "is_mutable", "mutable"}
+    return {
+        name: value
+        for name, value in variable.get_metadata().items()
+        if name not in own and not name.endswith("_hooks")
+    }
+
+
+def set_metadata(variable: Any, **entries: Any) -> None:
+    if since("0.12.0"):
+        variable.set_metadata(**entries)
+    else:
+        for name, value in entries.items():
+            setattr(variable, name, value)
+
+
+def sharding_key() -> str:
+    """The metadata entry that holds a Variable's sharding names."""
+    if since("0.12.4"):
+        return "out_sharding"
+    return "sharding_names" if since("0.11.2") else "sharding"
+
+
+def attributes(node: Any) -> dict[Any, Any]:
+    """An NNX object's attributes, without Flax's own bookkeeping."""
+    return {
+        name: value
+        for name, value in vars(node).items()
+        if not str(name).startswith(("_object__", "_pytree__"))
+    }
+
+
+def data(value: Any) -> Any:
+    """Mark an attribute as data; before 0.11 every container was."""
+    return nnx.data(value) if since("0.11.0") else value
+
+
+def module_list(items: Iterable[Any]) -> Any:
+    return nnx.List(items) if since("0.12.0") else data(list(items))
+
+
+def to_pure_dict(state: Any) -> dict[Any, Any]:
+    return nnx.to_pure_dict(state) if since("0.10.4") else state.to_pure_dict()
+
+
+def replace_by_pure_dict(state: Any, pure: dict[Any, Any]) -> None:
+    if since("0.10.4"):
+        nnx.replace_by_pure_dict(state, pure)
+    else:
+        state.replace_by_pure_dict(pure)
+
+
+def optimizer_step(optimizer: Any, model: Any, grads: Any, **extra: Any) -> Any:
+    if since("0.11.0"):
+        return optimizer.update(model, grads, **extra)
+    return optimizer.update(grads, **extra)
+
+
+def view(node: Any, **modes: Any) -> Any:
+    return (nnx.view if since("0.12.4") else nnx.set_mode)(node, **modes)

@@ -1,0 +1,73 @@
+"""What a model holds, found by plain attribute access: no NNX graph function is trusted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from nnx_verify.flax_api import attributes, is_variable, metadata, read_raw, variable_type
+
+Path = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Leaf:
+    kind: str  # the Variable's type, or "array"
+    value: Any
+    metadata: dict[str, Any]
+
+
+def is_array(x: Any) -> bool:
+    return isinstance(x, jax.Array | np.ndarray | np.generic | jax.ShapeDtypeStruct)
+
+
+def children(node: Any) -> list[tuple[Any, Any]]:
+    if isinstance(node, tuple) and hasattr(node, "_fields"):
+        return list(zip(node._fields, node, strict=True))
+    if isinstance(node, Sequence) and not isinstance(node, str | bytes):
+        return list(enumerate(node))
+    if isinstance(node, nnx.Object):
+        return list(attributes(node).items())
+    if isinstance(node, Mapping):
+        return list(node.items())
+    entries, _ = jax.tree_util.tree_flatten_with_path(node, is_leaf=lambda x: x is not node)
+    return [(jax.tree_util.keystr(path).strip(".[]'"), child) for path, child in entries if path]
+
+
+def leaves(node: Any, path: Path = (), above: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+    """Each Variable and bare array, under every path that reaches it without a cycle."""
+    if is_variable(node) or is_array(node):
+        yield path, node
+    elif id(node) not in above:
+        for key, child in children(node):
+            yield from leaves(child, (*path, key), (*above, id(node)))
+
+
+def to_numpy(x: Any) -> Any:
+    """A NumPy copy of an array, or of a typed key's bits. Anything else stays as it is."""
+    if isinstance(x, jax.Array) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
+        x = jax.random.key_data(x)
+    return np.array(x) if isinstance(x, jax.Array | np.ndarray | np.generic) else x
+
+
+def leaf_of(x: Any) -> Leaf:
+    if is_variable(x):
+        return Leaf(variable_type(x).__name__, jax.tree.map(to_numpy, read_raw(x)), metadata(x))
+    return Leaf("array", to_numpy(x), {})
+
+
+def snapshot(node: Any, of: type | None = None) -> dict[Path, Leaf]:
+    """A frozen copy of all that a model, State or container holds, or of one Variable type."""
+    return {
+        path: leaf_of(x)
+        for path, x in leaves(node)
+        if of is None or (is_variable(x) and issubclass(variable_type(x), of))
+    }
+
+
+def values(node: Any, of: type | None = None) -> dict[Path, Any]:
+    """As `snapshot`, with only the values."""
+    return {path: leaf.value for path, leaf in snapshot(node, of).items()}
