@@ -1,0 +1,45 @@
+"""Where Flax keeps sharding annotations, and when it acts on them."""
+
+from flax import nnx
+
+from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.flax_api import metadata, read, sharding_key
+from nnx_verify.flax_api_transforms import use_mesh
+from nnx_verify.models.arrays import noise, on_device
+from nnx_verify.models.transforms.meshes import grid
+
+SPELLINGS = ["sharding", "sharding_names", "out_sharding"]
+
+
+@observation(SPELLINGS, impact="silent")
+def test_sharding_metadata_key(spelling: str) -> dict[str, object]:
+    """The metadata key that holds sharding names, for each keyword that has given them."""
+    with use_mesh(grid()):
+        param = nnx.Param(on_device(noise((4,))), **{spelling: ("rows",)})
+    return {
+        "stored under": sorted(metadata(param)),
+        "reads back": outcome(lambda: getattr(param, spelling) == ("rows",)),
+    }
+
+
+@observation(impact="silent")
+def test_with_partitioning_metadata() -> dict[str, object]:
+    """The metadata that `with_partitioning` gives a Variable."""
+    with use_mesh(grid()):
+        param = nnx.Param(nnx.with_partitioning(lambda: on_device(noise((4,))), ("rows",))())
+    return {name: str(value) for name, value in metadata(param).items()}
+
+
+@observation(impact="loud")
+def test_annotation_without_a_mesh() -> dict[str, object]:
+    """Whether a Variable with sharding names can be made while no mesh is set."""
+    names = {sharding_key(): ("rows",)}
+    return {"result": outcome(lambda: read(nnx.Param(on_device(noise((4,))), **names)).shape)}
+
+
+@observation(impact="silent")
+def test_eager_sharding_by_default() -> dict[str, object]:
+    """Whether a Variable with sharding names is placed on the current mesh as it is made."""
+    with use_mesh(grid()):
+        param = nnx.Param(nnx.with_partitioning(on_device, ("rows",))(noise((4,))))
+    return {"placed": "rows" in getattr(read(param).sharding, "spec", ())}

@@ -1,0 +1,1 @@
+"""Small programs, and the ways of putting them through each transform."""
