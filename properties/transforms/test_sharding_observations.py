@@ -1,5 +1,6 @@
 """Where Flax keeps sharding annotations, and when it acts on them."""
 
+import jax.numpy as jnp
 from flax import nnx
 
 from nnx_verify.engine.observation import observation, outcome
@@ -15,7 +16,7 @@ SPELLINGS = ["sharding", "sharding_names", "out_sharding"]
 def test_sharding_metadata_key(spelling: str) -> dict[str, object]:
     """The metadata key that holds sharding names, for each keyword that has given them."""
     with use_mesh(grid()):
-        param = nnx.Param(on_device(noise((4,))), **{spelling: ("rows",)})
+        param = nnx.Param(jnp.ones(4), **{spelling: ("rows",)})
     return {
         "stored under": sorted(metadata(param)),
         "reads back": outcome(lambda: getattr(param, spelling) == ("rows",)),
@@ -26,7 +27,7 @@ def test_sharding_metadata_key(spelling: str) -> dict[str, object]:
 def test_with_partitioning_metadata() -> dict[str, object]:
     """The metadata that `with_partitioning` gives a Variable."""
     with use_mesh(grid()):
-        param = nnx.Param(nnx.with_partitioning(lambda: on_device(noise((4,))), ("rows",))())
+        param = nnx.Param(nnx.with_partitioning(jnp.ones, ("rows",))(4))
     return {name: str(value) for name, value in metadata(param).items()}
 
 
@@ -41,5 +42,13 @@ def test_annotation_without_a_mesh() -> dict[str, object]:
 def test_eager_sharding_by_default() -> dict[str, object]:
     """Whether a Variable with sharding names is placed on the current mesh as it is made."""
     with use_mesh(grid()):
-        param = nnx.Param(nnx.with_partitioning(on_device, ("rows",))(noise((4,))))
+        param = nnx.Param(nnx.with_partitioning(jnp.ones, ("rows",))(4))
     return {"placed": "rows" in getattr(read(param).sharding, "spec", ())}
+
+
+@observation(impact="loud")
+def test_annotating_an_array_from_outside_the_mesh() -> dict[str, object]:
+    """Whether an array made before the mesh was set can be given sharding names."""
+    array = on_device(noise((4,)))
+    with use_mesh(grid()):
+        return {"shape": read(nnx.Param(array, **{sharding_key(): ("rows",)})).shape}
