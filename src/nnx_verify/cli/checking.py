@@ -1,0 +1,75 @@
+"""Takes a target from its name to its run, and shows progress on standard error."""
+
+import argparse
+import time
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from nnx_verify.releases.environments import interpreter
+from nnx_verify.releases.errors import TargetError, UsageError
+from nnx_verify.releases.index import expand
+from nnx_verify.releases.record import Record
+from nnx_verify.releases.suite import Request, run_suite
+from nnx_verify.releases.targets import Target
+from nnx_verify.report.model import Problem, Run
+from nnx_verify.report.terminal import plain
+
+LOG_SECONDS = 20  # between lines of progress, where there is no terminal to draw a bar on
+
+
+def request_from(arguments: argparse.Namespace) -> Request:
+    for requirement in arguments.requirements:
+        if not requirement.strip() or requirement.startswith("-"):
+            raise UsageError(f"--with takes a requirement or a path, not {requirement!r}.")
+    return Request(arguments.pytest_args, arguments.subjects, arguments.requirements)
+
+
+def say(message: str) -> None:
+    Console(stderr=True).print(plain(message, "dim"), soft_wrap=True)
+
+
+def single(target: Target) -> Target:
+    """The one release that a target means."""
+    first, *others = expand(target)
+    if others:
+        raise UsageError(f"{target} matches {len(others) + 1} releases, and one is needed here.")
+    return first
+
+
+def prepare(target: Target, request: Request) -> Path:
+    return interpreter(target, request.requirements, lambda: say(f"{target}: installing"))
+
+
+def unavailable(target: Target, error: TargetError) -> Run:
+    return Run.stopped(str(target), Problem("unavailable", str(error)))
+
+
+def check(target: Target, request: Request) -> Run:
+    try:
+        return _run_with_progress(target, prepare(target, request), request)
+    except TargetError as error:
+        return unavailable(target, error)
+
+
+def _run_with_progress(target: Target, python: Path, request: Request) -> Run:
+    console = Console(stderr=True)
+    name = TextColumn("{task.description}", markup=False)
+    columns = [name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
+    bar = Progress(*columns, console=console, transient=True, refresh_per_second=2)
+    task, logged = bar.add_task(str(target), total=None), time.monotonic()
+
+    def show(record: Record) -> None:
+        nonlocal logged
+        done, total = len(record.verdicts), len(record.plan)
+        bar.update(task, completed=done, total=total or None)
+        if not console.is_terminal and total and time.monotonic() - logged > LOG_SECONDS:
+            logged = time.monotonic()
+            say(f"{target}: {done}/{total}")
+
+    if not console.is_terminal:
+        say(f"{target}: running")
+        return run_suite(target, python, request, show)[0]
+    with bar:
+        return run_suite(target, python, request, show)[0]

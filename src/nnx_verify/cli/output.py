@@ -1,0 +1,52 @@
+"""Prints a report, and writes it in the formats that were asked for."""
+
+import argparse
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Console
+
+from nnx_verify.cli.exit_status import exit_status
+from nnx_verify.cli.options import FORMATS
+from nnx_verify.report.markdown import to_markdown
+from nnx_verify.report.model import Report, ReportError
+from nnx_verify.report.storage import to_json, write_atomically
+from nnx_verify.report.terminal import print_report
+
+
+def check_destinations(arguments: argparse.Namespace, inputs: Iterable[Path] = ()) -> None:
+    """Refuses a file that cannot be written now, not after the run."""
+    taken = {path.resolve() for path in [*inputs, getattr(arguments, "subjects", None)] if path}
+    for name, path in _destinations(arguments).items():
+        if path.resolve() in taken:
+            raise ReportError(f"--{name} {path} would overwrite another file of this command.")
+        taken.add(path.resolve())
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ReportError(f"Cannot write {path}: {error.strerror}.") from error
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ReportError(f"Cannot write {path}: it is a folder, or is read-only.")
+
+
+def deliver(report: Report, arguments: argparse.Namespace) -> int:
+    # Files first: a closed pipe ends the printing, and must not cost the report.
+    try:
+        for name, path in _destinations(arguments).items():
+            write_atomically(path, _render(report, name))
+    finally:
+        print_report(report, Console())
+    return exit_status(report)
+
+
+def _destinations(arguments: argparse.Namespace) -> dict[str, Path]:
+    return {name: path for name in FORMATS if (path := getattr(arguments, name, None))}
+
+
+def _render(report: Report, name: str) -> str:
+    if name == "html":
+        from nnx_verify.report.html import to_html  # Jinja is slow to import
+
+        return to_html(report)
+    return to_json(report) if name == "json" else to_markdown(report)

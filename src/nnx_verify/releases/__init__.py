@@ -1,0 +1,1 @@
+"""Targets, their environments, and running the suite inside one. Never imports JAX."""

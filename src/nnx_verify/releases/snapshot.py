@@ -1,0 +1,32 @@
+"""Lends today's suite to a target's environment, however this package was installed."""
+
+import hashlib
+from importlib.util import find_spec
+from pathlib import Path
+
+from nnx_verify.releases.cache import cached, digest
+
+# In a checkout, the last two lie outside the first.
+PACKAGES = ("nnx_verify", "nnx_verify.properties", "nnx_verify.strategies")
+
+
+def suite_snapshot() -> Path:
+    """A folder for PYTHONPATH with this package alone, named by its content to keep bytecode."""
+    files = {}
+    for package in PACKAGES:
+        spec = find_spec(package)
+        assert spec and spec.origin
+        root = Path(spec.origin).parent
+        for file in sorted(root.rglob("*")):
+            name = Path(*package.split("."), file.relative_to(root))
+            if "__pycache__" not in name.parts and file.is_file():
+                files[name] = file.read_bytes()
+        files.pop(Path(*package.split(".")), None)  # where git checked out a link as a file
+
+    def copy(folder: Path) -> None:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    hashes = sorted((str(name), hashlib.sha256(data).digest()) for name, data in files.items())
+    return cached(f"suites/{digest(hashes)}", copy)

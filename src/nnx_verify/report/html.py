@@ -1,0 +1,55 @@
+"""A report as one page that loads nothing else."""
+
+import json
+from typing import Any
+
+import jinja2
+
+from nnx_verify.report.finding import Finding
+from nnx_verify.report.model import Diff, Report, Run
+from nnx_verify.report.outline import is_fixed, outline
+from nnx_verify.report.sentences import count
+
+
+def to_html(report: Report) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("nnx_verify.report", "page"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["value"] = json.dumps
+    if isinstance(report, Diff):
+        return templates.get_template("diff.html").render(summary=outline(report), diff=report)
+    return templates.get_template("grid.html").render(summary=outline(report), **_grid(report))
+
+
+def _grid(runs: list[Run]) -> dict[str, Any]:
+    columns = [{finding.id: finding for finding in run.findings} for run in runs]
+    details: dict[str, int] = {}  # most cells repeat their neighbour, so each text is stored once
+    rows = []
+    for id in sorted(set().union(*columns)):
+        findings = [column.get(id) for column in columns]
+        cells = [
+            each and (_status(each), details.setdefault(_detail(each), len(details)))
+            for each in findings
+        ]
+        statuses = {cell[0] for cell in cells if cell}
+        statement = next(each.statement for each in findings if each)
+        rows.append({"id": id, "statement": statement, "cells": cells, "statuses": statuses})
+    rows.sort(key=lambda row: "failed" not in row["statuses"])
+    return {"rows": rows, "details": list(details)}
+
+
+def _status(finding: Finding) -> str:
+    return "fixed" if is_fixed(finding) else finding.status
+
+
+def _detail(finding: Finding) -> str:
+    lines = [] if finding.statement in finding.detail else [finding.statement]
+    lines.append(finding.detail)
+    if finding.observed:
+        values = count(sum(map(len, finding.observed.values())), "value")
+        lines.append(f"Recorded {values}, which `nnx-verify diff` compares.")
+    return "\n".join(filter(None, lines))

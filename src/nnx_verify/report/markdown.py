@@ -1,0 +1,51 @@
+"""A report for a pull request or a job summary."""
+
+import re
+
+from nnx_verify.report.model import Report
+from nnx_verify.report.outline import outline
+from nnx_verify.report.sentences import count
+
+MOST_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
+MOST_IN_ENTRY = 6_000
+
+
+def to_markdown(report: Report) -> str:
+    summary = outline(report)
+    table = ["| target | Flax | JAX | Python | |", "|---|---|---|---|---|"]
+    for side, remark in summary.sides:
+        cells = [_code(each or "-") for each in (side.name, side.flax, side.jax, side.python)]
+        cells.append(side.problem.kind if side.problem else remark)
+        table.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    blocks = [f"## {_text(summary.title)}", f"**{summary.verdict}**", "\n".join(table)]
+    blocks += map(_text, summary.notes)
+    room = MOST_CHARACTERS - sum(map(len, blocks))
+    for position, entry in enumerate(summary.entries):
+        text = entry.text[:MOST_IN_ENTRY] + "\n..." * (len(entry.text) > MOST_IN_ENTRY)
+        fence = _fence(text, least=3)
+        block = f"**{entry.status}** {_code(entry.id)}\n\n{fence}text\n{text}\n{fence}"
+        room -= len(block) + 2
+        if room < 0:
+            rest = count(len(summary.entries) - position, "more finding")
+            blocks.append(f"The JSON and HTML reports have {rest}.")
+            break
+        blocks.append(block)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    fence = _fence(text, least=1)
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+
+
+def _text(text: str) -> str:
+    # Escapes do not stop GitHub from turning @name into a mention, so such a word becomes code.
+    return " ".join(
+        _code(word) if "@" in word else re.sub(r"[\\`*_\[\]<&~#|$!]", r"\\\g<0>", word)
+        for word in text.split()
+    )
