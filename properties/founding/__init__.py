@@ -1,0 +1,1 @@
+"""The founding invariants, on four small models."""

@@ -1,0 +1,1 @@
+"""The four small models that the founding laws are about."""
