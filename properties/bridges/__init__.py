@@ -1,0 +1,1 @@
+"""Linen modules inside NNX, and NNX modules inside Linen."""

@@ -1,0 +1,1 @@
+"""Optimizers, train states, moving averages and metrics."""

@@ -1,0 +1,213 @@
+"""Metrics equal NumPy over all the data since the last reset, however it was batched."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import strategies as st
+
+from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.engine.law import Row, law
+from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.flax_api import read, variable_type
+from nnx_verify.models.arrays import on_device
+from nnx_verify.models.training_metrics import MetricBatch, since_last_reset
+from nnx_verify.reference.metrics import hits, mean, pooled, statistics
+from nnx_verify.snapshots import leaves, snapshot, values
+from nnx_verify.strategies.scalars import flags
+from nnx_verify.strategies.training import metric_batches, metric_streams
+
+Stream = tuple[MetricBatch, ...]
+MASKS, THRESHOLDS = "nnx.metrics.Average.update(mask)", "nnx.metrics.Accuracy(threshold)"
+ARGNAMES = st.sampled_from([None, "loss"])
+PLAIN = metric_streams(batches=metric_batches(scalars=False))
+MASKED = metric_streams(batches=metric_batches(masked=True))
+BINARY = st.sampled_from([0.5, 0.0, -1.0])
+ROWS = st.builds(MetricBatch, seed=st.integers(0, 999))
+
+
+def feed(metric: Any, stream: Stream, arguments: Callable[[MetricBatch], dict[str, Any]]) -> None:
+    for batch in stream:
+        if batch.after_reset:
+            metric.reset()
+        metric.update(**arguments(batch), **batch.masking())
+
+
+def kept_values(stream: Stream) -> np.ndarray:
+    return pooled((batch.numbers(), batch.keep()) for batch in since_last_reset(stream))
+
+
+def everything(batch: MetricBatch) -> dict[str, Any]:
+    logits, labels = batch.scores(3)
+    return {"values": batch.values(), "logits": logits, "labels": labels}
+
+
+def three_metrics() -> Any:
+    kinds = nnx.metrics
+    return nnx.MultiMetric(loss=kinds.Average(), right=kinds.Accuracy(), spread=kinds.Welford())
+
+
+def assert_three_metrics(results: Any, stream: Stream) -> None:
+    right = pooled((hits(*batch.scores(3), None), True) for batch in since_last_reset(stream))
+    data = kept_values(stream)
+    expected = {"loss": mean(data), "right": mean(right), "spread": statistics(data)}
+    assert_close({**results, "spread": vars(results["spread"])}, expected)
+
+
+@law(ARGNAMES, each={"plain": Row(metric_streams()), "masked": Row(MASKED, needs=[MASKS])})
+def test_average_equals_numpy(stream: Stream, argname: str | None) -> None:
+    """Average is the mean of the entries that their masks keep, under the name it was given."""
+    metric = nnx.metrics.Average(argname) if argname else nnx.metrics.Average()
+    feed(metric, stream, lambda batch: {argname or "values": batch.values(), "other": 7.0})
+    assert_close(metric.compute(), mean(kept_values(stream)))
+
+
+@law(metric_streams(), ARGNAMES)
+def test_welford_equals_numpy(stream: Stream, argname: str | None) -> None:
+    """Welford gives the mean, the standard deviation and the standard error of all entries."""
+    metric = nnx.metrics.Welford(argname) if argname else nnx.metrics.Welford()
+    feed(metric, stream, lambda batch: {argname or "values": batch.values(), "other": 7.0})
+    assert_close(vars(metric.compute()), statistics(kept_values(stream)))
+
+
+@law(
+    examples=10,
+    each={
+        "classes": Row(PLAIN, st.none()),
+        "binary": Row(PLAIN, BINARY, needs=[THRESHOLDS]),
+        "masked": Row(MASKED, st.none() | BINARY, needs=[MASKS], examples=16),
+    },
+)
+def test_accuracy_equals_numpy(stream: Stream, threshold: float | None) -> None:
+    """Accuracy is the share of right predictions among those that their masks keep."""
+    classes = 3 if threshold is None else None
+    metric = nnx.metrics.Accuracy() if classes else nnx.metrics.Accuracy(threshold=threshold)
+    feed(metric, stream, lambda b: dict(zip(("logits", "labels"), b.scores(classes), strict=True)))
+    right = pooled(
+        (hits(*b.scores(classes), threshold), b.keep()) for b in since_last_reset(stream)
+    )
+    assert_close(metric.compute(), mean(right))
+
+
+@law(metric_streams(batches=ROWS), examples=4)
+def test_multi_metric_equals_its_parts(stream: Stream) -> None:
+    """MultiMetric updates and computes each of its metrics, and resets them all."""
+    metrics = three_metrics()
+    feed(metrics, stream, everything)
+    assert_three_metrics(metrics.compute(), stream)
+    metrics.reset()
+    assert_three_metrics(metrics.compute(), ())
+
+
+@law(st.tuples(ROWS, ROWS), examples=2)
+def test_jitted_updates_equal_numpy(stream: Stream) -> None:
+    """Updates made under jit accumulate in the metrics outside."""
+    metrics, update = three_metrics(), nnx.jit(lambda metrics, given: metrics.update(**given))
+    for batch in stream:
+        update(metrics, everything(batch))
+    assert_three_metrics(metrics.compute(), stream)
+
+
+@law(ROWS, flags(), examples=4, each=["Average", "Accuracy", "Welford"], needs=[MASKS])
+def test_multi_metric_routes_masks(kind: str, batch: MetricBatch, by_name: bool) -> None:
+    """A mask reaches every metric, a dict of masks those it names; none ignores it silently."""
+    metrics = nnx.MultiMetric(first=getattr(nnx.metrics, kind)(), second=nnx.metrics.Average())
+    keep = np.array([True, False, True, False])
+    mask = on_device(keep, bool)
+    try:
+        metrics.update(**everything(batch), mask={"first": mask} if by_name else mask)
+    except (TypeError, ValueError, NotImplementedError):
+        if kind == "Welford":  # it documents no mask, so it may refuse one
+            return
+        raise
+    data = hits(*batch.scores(3), None) if kind == "Accuracy" else batch.numbers()
+    first, second = (metrics.compute()[name] for name in ("first", "second"))
+    assert_close(
+        {"second": second, "first": first.mean if kind == "Welford" else first},
+        {
+            "second": mean(pooled([(batch.numbers(), by_name or keep)])),
+            "first": mean(pooled([(data, keep)])),
+        },
+    )
+
+
+@law(ROWS, examples=2, each=["Average", "Accuracy", "Welford"])
+def test_reset_restores_the_fresh_state(kind: str, batch: MetricBatch) -> None:
+    """After `reset` a metric is as new, in its dtypes too, so that jitted code is not retraced."""
+    metric = getattr(nnx.metrics, kind)()
+    metric.update(**everything(batch))
+    metric.reset()
+    assert_same(snapshot(metric), snapshot(getattr(nnx.metrics, kind)()))
+
+
+@law(ROWS, examples=2)
+def test_split_gives_the_state(batch: MetricBatch) -> None:
+    """`Metric.split` partitions a metric's state by the given filters."""
+    metrics = three_metrics()
+    metrics.update(**everything(batch))
+    graphdef, params, rest = metrics.split(nnx.Param, nnx.metrics.MetricState)
+    assert_same((values(params), values(rest)), ({}, values(metrics)))
+    assert_three_metrics(nnx.merge(graphdef, rest).compute(), (batch,))
+
+
+MISUSES = {
+    "missing_values": Row(st.sampled_from(["Average", "Welford"]), st.just({"loss": 1.0})),
+    "masked_scalar": Row(st.just("Average"), st.just({"values": 1.0, "mask": 1}), needs=[MASKS]),
+}
+
+
+@law(examples=2, each=MISUSES)
+def test_unusable_values_are_refused(kind: str, given: dict[str, Any]) -> None:
+    """An update without its values, or with a mask on a Python number, names the argument."""
+    metric = getattr(nnx.metrics, kind)()
+    with pytest.raises((TypeError, ValueError), match="values"):
+        metric.update(**given)
+    assert_same(snapshot(metric), snapshot(getattr(nnx.metrics, kind)()))
+
+
+@law(each={"classes": Row(st.none()), "binary": Row(BINARY, needs=[THRESHOLDS])}, examples=2)
+def test_mismatched_labels_are_refused(threshold: float | None) -> None:
+    """Accuracy refuses labels that are floats, or whose rank does not fit the logits."""
+    classes = 3 if threshold is None else None
+    metric = nnx.metrics.Accuracy() if classes else nnx.metrics.Accuracy(threshold=threshold)
+    logits, labels = MetricBatch(form="numpy").scores(classes)
+    for wrong in (labels.astype(np.float32), labels[None], labels[0]):
+        with pytest.raises(ValueError, match="labels"):
+            metric.update(logits=logits, labels=wrong)
+
+
+@law(needs=[THRESHOLDS])
+def test_threshold_must_be_a_number() -> None:
+    """Accuracy refuses a threshold that is text, as an argument name in its place would be."""
+    with pytest.raises(TypeError, match="threshold"):
+        nnx.metrics.Accuracy("values")
+
+
+@observation()
+def test_state_layout() -> dict[Any, Any]:
+    """The paths, types and dtypes in the state of metrics, which checkpoints store."""
+    state = nnx.state(three_metrics())
+    return {path: f"{variable_type(x).__name__} {read(x).dtype}" for path, x in leaves(state)}
+
+
+@observation(["Average", "Accuracy", "Welford"])
+def test_unusual_arguments(kind: str) -> dict[str, Any]:
+    """What a metric makes of masks, weights, NaN, narrow labels and a name of its own."""
+    given = everything(MetricBatch(form="numpy"))
+    keep = np.array([True, False, True, False])
+
+    def result(*, argname: str | None = None, **changed: Any) -> Any:
+        metric = getattr(nnx.metrics, kind)(**{"argname": argname} if argname else {})
+        metric.update(**given | changed)
+        return float(metric.compute().mean if kind == "Welford" else metric.compute())
+
+    return {
+        "mask": outcome(lambda: result(mask=keep)),
+        "fractional mask": outcome(lambda: result(mask=np.float32([0.5, 0.25, 1, 0]))),
+        "NaN under a mask": outcome(lambda: result(values=np.where(keep, 1, np.nan), mask=keep)),
+        "uint8 labels": outcome(lambda: result(labels=given["labels"].astype(np.uint8))),
+        "list of values": outcome(lambda: result(values=[1.0, 2.0])),
+        "argname": outcome(lambda: result(argname="loss", loss=given["values"])),
+    }
