@@ -43,7 +43,7 @@ def stack_in_bridge(depth: int) -> Any:
     return Stack(depth)
 
 
-@law(st.integers(0, 2), examples=3, needs=["nnx.bridge.Module"])
+@law(st.integers(0, 2), examples=4, needs=["nnx.bridge.Module"])
 def test_equals_linen(depth: int) -> None:
     """A compact module names, initialises and updates its variables as its Linen twin does."""
     x, results = on_device(noise((3,))), []
@@ -55,7 +55,7 @@ def test_equals_linen(depth: int) -> None:
     assert_close(*results)
 
 
-@law(flags(), examples=2, needs=["nnx.bridge.nnx_in_bridge_mdl"])
+@law(flags(), examples=3, needs=["nnx.bridge.nnx_in_bridge_mdl"])
 def test_hosts_linen_and_nnx(from_linen: bool) -> None:
     """A Linen or NNX submodule keeps its variables under its name, and computes with them."""
 

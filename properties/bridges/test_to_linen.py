@@ -107,7 +107,7 @@ def test_metadata_is_boxed(net: NnxNet) -> None:
                 assert_same(tuple(linen.get_partition_spec(box)), ("columns",))
 
 
-@law(st.integers(0, 1), examples=2)
+@law(st.integers(0, 1), examples=3)
 def test_boxes_follow_lifted_axes(index: int) -> None:
     """When a Linen transform adds or removes an axis, sharding names follow as in Linen's box."""
     named = {linen.PARTITION_NAME: "layers"}
@@ -132,18 +132,18 @@ def test_metadata_fn_makes_the_leaves(net: NnxNet, given: bool) -> None:
 @law(
     nnx_nets(),
     st.sampled_from(["name", "function", "attribute"]),
-    examples=3,
+    examples=4,
     needs=["nnx.bridge.ToLinen.__call__(nnx_method)"],
 )
 def test_other_methods_can_be_applied(net: NnxNet, by: str) -> None:
     """`nnx_method`, or the method of the same name on the wrapper, runs that NNX method."""
     wrapped, variables = started(net)
-    options = {
+    ways: dict[str, dict[str, Any]] = {
         "name": {"nnx_method": "twice"},
         "function": {"nnx_method": NnxCell.twice},
         "attribute": {"method": lambda module, x: module.twice(x)},
-    }[by]
-    assert_close(wrapped.apply(variables, sample(), **options), 2 * NnxCell(net)(sample()))
+    }
+    assert_close(wrapped.apply(variables, sample(), **ways[by]), 2 * NnxCell(net)(sample()))
 
 
 @law(seeds(), examples=3)
@@ -173,7 +173,7 @@ def test_round_trip_equals_nnx(net: NnxNet) -> None:
     assert_close(values(back, nnx.Param), values(model, nnx.Param))
 
 
-@law(nnx_nets(), flags(), examples=2)
+@law(nnx_nets(), flags(), examples=3)
 def test_functional_equals_nnx(net: NnxNet, with_rngs: bool) -> None:
     """`bridge.functional` gives the module's state from `init`, and its calls from `apply`."""
     model, pure = NnxCell(net, level=1), bridge.functional(NnxCell)(net, level=1)

@@ -127,7 +127,7 @@ def test_lazy_init_reaches_submodules(net: LinenNet, method: str) -> None:
         bridge.lazy_init(sample)
 
 
-@law(linen_nets(), flags(), examples=2)
+@law(linen_nets(), flags(), examples=3)
 def test_method_argument_selects_a_method(net: LinenNet, by_name: bool) -> None:
     """`method`, a name or a function, runs that method of the Linen module."""
     wrapped, variables = both(net)

@@ -153,7 +153,8 @@ def test_split_gives_the_state(batch: MetricBatch) -> None:
 
 
 MISUSES = {
-    "missing_values": Row(st.sampled_from(["Average", "Welford"]), st.just({"loss": 1.0})),
+    "Average": Row(st.just("Average"), st.just({"loss": 1.0})),
+    "Welford": Row(st.just("Welford"), st.just({"loss": 1.0})),
     "masked_scalar": Row(st.just("Average"), st.just({"values": 1.0, "mask": 1}), needs=[MASKS]),
 }
 

@@ -65,7 +65,7 @@ def test_equals_optax(trainee: Trainee, rule: str, steps: int) -> None:
 @law(trainees(), LIGHT_RULES, examples=3)
 def test_jitted_training_equals_optax(trainee: Trainee, rule: str) -> None:
     """A jitted step, with gradients from `nnx.grad`, trains as Optax does and is traced once."""
-    traces = []
+    traces: list[None] = []
 
     def loss(model: Any, slopes: Any) -> Any:
         weights = by_weight(model)
