@@ -1,0 +1,1 @@
+"""Laws and observations for the built-in layers and their functions."""

@@ -1,0 +1,1 @@
+"""Cases for the built-in layers, and the ways to run them."""

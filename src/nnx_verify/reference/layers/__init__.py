@@ -1,0 +1,1 @@
+"""Each layer as its documentation defines it, in float64 NumPy."""
