@@ -1,0 +1,69 @@
+"""Laws about what a factory makes."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from nnx_verify.flax_api import is_variable, read_raw
+from nnx_verify.flax_api_subjects import is_node
+from nnx_verify.laws.agreement import anywhere, differences, reject, signature
+from nnx_verify.laws.contents import Contents, contents, hidden_parts, reachable
+from nnx_verify.laws.specimen import Specimen
+
+
+def builds(specimen: Specimen) -> None:
+    """The factory makes an NNX object."""
+    model = specimen.subject.build(specimen.subject.rngs(specimen.seed))
+    if not is_node(model):
+        raise TypeError(f"the factory must return an NNX module, not {type(model).__name__}")
+
+
+def call_gives_no_nan(specimen: Specimen) -> None:
+    """The model can be called twice, and finite inputs give no NaN."""
+    outputs = specimen.eager.results[0].outputs
+    if not any(anywhere(lambda block: ~np.isfinite(block), x) for x in specimen.arrays):
+        reject({path: "NaN" for path, x in outputs.items() if anywhere(np.isnan, x)})
+
+
+def same_seed_same_state(specimen: Specimen) -> None:
+    """Two builds from one seed hold the same state, bit for bit, and compute the same."""
+    reject(differences(contents(specimen.build()), contents(specimen.build())), "in a second build")
+    specimen.eager.assert_repeated_by(specimen.run, specimen.fresh(), 0, "in a second build")
+
+
+def builds_share_no_variable(specimen: Specimen) -> None:
+    """Each build has Variables of its own."""
+    reject(dict.fromkeys(specimen.shared_between_builds, "two builds hold the same Variable"))
+
+
+def state_holds_every_variable(specimen: Specimen) -> None:
+    """`nnx.state` lists every Variable that the model holds."""
+    model = specimen.fresh()
+    listed = {id(x) for x in jax.tree.leaves(nnx.state(model))}
+    reject(
+        {
+            path: f"this {type(x).__name__} is missing from the state"
+            for path, x in reachable(model, hidden_parts)
+            if is_variable(x) and not isinstance(x, nnx.RngState)
+            if not listed >= {id(value) for value in jax.tree.leaves(read_raw(x))}
+        }
+    )
+
+
+def abstract_model(specimen: Specimen) -> Any:
+    return nnx.eval_shape(lambda: specimen.build())
+
+
+def layout(state: Any) -> Contents:
+    """A State without its values."""
+    return {path: replace(x, value=signature(x.value)) for path, x in contents(state).items()}
+
+
+def eval_shape_equals_build(specimen: Specimen) -> None:
+    """`nnx.eval_shape` gives the paths, types, shapes, dtypes and metadata of a real build."""
+    real = layout(nnx.state(specimen.build()))
+    abstract = layout(nnx.state(abstract_model(specimen)))
+    reject(differences(abstract, real), "in the abstract model")
