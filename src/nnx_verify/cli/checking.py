@@ -10,8 +10,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from nnx_verify.releases.environments import interpreter
 from nnx_verify.releases.errors import TargetError, UsageError
 from nnx_verify.releases.index import expand
+from nnx_verify.releases.invocation import Request
 from nnx_verify.releases.record import Record
-from nnx_verify.releases.suite import Request, run_suite
+from nnx_verify.releases.suite import run_suite
 from nnx_verify.releases.targets import Target
 from nnx_verify.report.model import Problem, Run
 from nnx_verify.report.terminal import plain

@@ -20,4 +20,6 @@ def exit_status(report: Report) -> int:
         return UNAVAILABLE
     if found:
         return FOUND
+    if isinstance(report, Diff) and report.unjudged:
+        return UNAVAILABLE
     return OK if checked else USAGE

@@ -23,7 +23,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from nnx_verify.cli.checking import prepare, single
     from nnx_verify.releases.errors import TargetError, UsageError
-    from nnx_verify.releases.suite import Request, run_suite
+    from nnx_verify.releases.invocation import Request
+    from nnx_verify.releases.suite import run_suite
     from nnx_verify.releases.targets import parse_target
     from nnx_verify.report.terminal import plain
 

@@ -7,7 +7,7 @@ from packaging.version import Version
 from nnx_verify.cli.checking import check, say, single
 from nnx_verify.releases import index
 from nnx_verify.releases.errors import UsageError
-from nnx_verify.releases.suite import Request
+from nnx_verify.releases.invocation import Request
 from nnx_verify.releases.targets import Target, parse_target
 from nnx_verify.report.compare import compare
 from nnx_verify.report.model import Diff, Run

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nnx_verify.cli.checking import check, prepare, single, unavailable
 from nnx_verify.releases.errors import TargetError
-from nnx_verify.releases.suite import Request
+from nnx_verify.releases.invocation import Request
 from nnx_verify.releases.targets import Target, parse_target
 from nnx_verify.report.model import Environment, ReportError, Run
 from nnx_verify.report.storage import load
@@ -15,7 +15,6 @@ Side = Run | Target
 
 def report_path(text: str) -> Path | None:
     path = Path(text).expanduser()
-    # A shell turns an unquoted >=0.12 into a file, so a file alone does not make a report.
     is_file = path.exists() and not path.is_dir() and path.suffix != ".whl"
     named_like_a_target = text in ("installed", "latest") or text.replace(".", "").isdigit()
     return path if path.suffix.lower() == ".json" or (is_file and not named_like_a_target) else None

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from nnx_verify.releases.errors import TargetError
 from nnx_verify.releases.index_settings import IndexSettings, index_settings
-from nnx_verify.releases.targets import OLDEST, Target
+from nnx_verify.releases.targets import OLDEST, Range, Target
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage
@@ -58,12 +58,12 @@ def release_of(project: str, version: Version) -> Release:
 def expand(target: Target) -> list[Target]:
     """`latest` or a range as the releases that it means, whichever Python they need."""
     source = target.source
-    if source != "latest" and not isinstance(source, SpecifierSet):
+    if source != "latest" and not isinstance(source, Range):
         return [target]
     offered = [each.version for each in releases("flax") if not each.yanked]
     offered = [version for version in offered if version >= OLDEST]
-    if isinstance(source, SpecifierSet):
-        chosen = list(source.filter(offered))
+    if isinstance(source, Range):
+        chosen = list(SpecifierSet(source.text).filter(offered))
     else:
         chosen = [version for version in offered if not version.is_prerelease][-1:]
     if not chosen:
@@ -74,7 +74,6 @@ def expand(target: Target) -> list[Target]:
 def _files(project: str, settings: IndexSettings) -> "list[DistributionPackage]":
     # Slow to import, and a cached environment needs no index.
     import pypi_simple
-    import requests
 
     if settings.offline:
         raise TargetError(

@@ -17,6 +17,7 @@ class Record:
     running: set[str] = field(default_factory=set)
     verdicts: dict[str, Finding] = field(default_factory=dict)  # by node id
     collection_errors: dict[str, str] = field(default_factory=dict)
+    no_verdict: set[str] = field(default_factory=set)  # ids
     workers_differ: bool = False
 
     def add(self, event: dict[str, Any]) -> None:
@@ -32,7 +33,9 @@ class Record:
                 self.plan, self.not_run = event["checks"], event["not_run"]
                 self.versions = event["versions"]  # a remote worker's, not the controller's
             case "collection_error":
-                self.collection_errors[node] = event["reason"]
+                id = f"collection.{PurePosixPath(node).stem or 'suite'}"
+                self.collection_errors[id] = event["reason"]
+                self.no_verdict.add(id)
             case "started":
                 self.running.add(node)
             case "finding":
@@ -46,6 +49,7 @@ class Record:
 
     def fail(self, node: str, reason: str) -> None:
         id, statement = self.plan.get(node, [node, ""])
+        self.no_verdict.add(id)
         self._settle(node, Finding(id, "failed", f"{statement}\n{reason}".strip(), statement))
 
     def _settle(self, node: str, finding: Finding) -> None:
@@ -61,11 +65,11 @@ class Record:
     def findings(self) -> list[Finding]:
         broken = [
             Finding(
-                f"collection.{PurePosixPath(node).stem or 'suite'}",
+                id,
                 "failed",
                 f"This part of the suite did not load, so none of its checks ran.\n{reason}",
             )
-            for node, reason in self.collection_errors.items()
+            for id, reason in self.collection_errors.items()
         ]
         # Should two items share an id, a failure comes last and stands.
         ordered = sorted([*self.verdicts.values(), *broken], key=lambda f: f.status == "failed")

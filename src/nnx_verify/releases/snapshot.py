@@ -10,13 +10,17 @@ from nnx_verify.releases.cache import cached, digest
 PACKAGES = ("nnx_verify", "nnx_verify.properties", "nnx_verify.strategies")
 
 
+def folder_of(package: str) -> Path:
+    spec = find_spec(package)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
 def suite_snapshot() -> Path:
     """A folder for PYTHONPATH with this package alone, named by its content to keep bytecode."""
     files = {}
     for package in PACKAGES:
-        spec = find_spec(package)
-        assert spec and spec.origin
-        root = Path(spec.origin).parent
+        root = folder_of(package)
         for file in sorted(root.rglob("*")):
             name = Path(*package.split("."), file.relative_to(root))
             if "__pycache__" not in name.parts and file.is_file():

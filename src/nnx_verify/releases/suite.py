@@ -1,42 +1,22 @@
-"""Runs pytest inside a target, shielded from the user's own pytest set-up."""
+"""Runs pytest inside a target, and judges whether the run was whole."""
 
 import json
-import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from nnx_verify.releases.cache import cache_folder
 from nnx_verify.releases.errors import TargetError, UsageError
+from nnx_verify.releases.invocation import Request, pytest_arguments, variables_for
 from nnx_verify.releases.processes import child, output_of, tail
 from nnx_verify.releases.record import Record, death
-from nnx_verify.releases.snapshot import suite_snapshot
 from nnx_verify.releases.targets import Target
 from nnx_verify.report.model import Environment, Problem, Run
 from nnx_verify.report.sentences import count, listing
 
-BUILT_IN = ("--pyargs", "nnx_verify.properties")
-PLUGINS = ("nnx_verify.plugin", "hypothesispytest", "xdist", "timeout", "pytest-split")
-MOST_WORKERS = 8  # each imports JAX and takes about a gigabyte
-# The thread method ends the worker. A signal would be raised inside Hypothesis, which would go
-# on to shrink the hang with no clock running.
-CONFIG = "[pytest]\ntimeout = 900\ntimeout_method = thread\n"
 PYTEST_USAGE_ERROR = 4
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to run in each target."""
-
-    pytest_args: Sequence[str] = ()
-    subjects: Path | None = None
-    requirements: Sequence[str] = ()
-
-    def plus(self, *pytest_args: str) -> "Request":
-        return replace(self, pytest_args=[*pytest_args, *self.pytest_args])
 
 
 def run_suite(
@@ -45,10 +25,11 @@ def run_suite(
     request: Request,
     on_progress: Callable[[Record], None] = lambda record: None,
 ) -> tuple[Run, Record]:
-    variables = _variables(target)
+    variables = variables_for(target)
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as scratch:
-        command = [str(python), "-m", "pytest", *_arguments(target, request, Path(scratch))]
-        record, status, output = _follow(command, variables, Path(scratch), on_progress)
+        events = Path(scratch, "events")
+        command = [str(python), "-m", "pytest", *pytest_arguments(target, request, events)]
+        record, status, output = _follow(command, variables, events, on_progress)
     environment = Environment(
         flax=record.versions.get("flax"),
         jax=record.versions.get("jax"),
@@ -69,65 +50,32 @@ def run_suite(
         record.fail(node, death("in this check"))
     problem = None if listed else _incompleteness(record, status, output)
     not_run = sorted([*record.not_run, *record.unreported])
-    return Run(replace(environment, not_run=not_run, problem=problem), record.findings), record
-
-
-def _arguments(target: Target, request: Request, scratch: Path) -> list[str]:
-    (scratch / "pytest.ini").write_text(CONFIG)
-    arguments = list(BUILT_IN)
-    if request.subjects:
-        arguments = ["--pyargs", "nnx_verify.subjects.suite", f"--nnx-subjects={request.subjects}"]
-    arguments += [f"--config-file={scratch / 'pytest.ini'}", f"--rootdir={scratch}"]
-    arguments += [f"--nnx-record={scratch / 'events'}", f"--durations-path={scratch / 'none'}"]
-    arguments += ["--noconftest", "--import-mode=importlib", "--continue-on-collection-errors"]
-    arguments += ["--max-worker-restart=100", "--color=no", "--tb=short", "-q"]
-    for plugin in (*PLUGINS, "no:cacheprovider"):
-        arguments += ["-p", plugin]
-    if any(argument.startswith("--tx") for argument in request.pytest_args):
-        arguments.append("--dist=load")  # -n would put local workers in place of the gateways
-    else:
-        arguments.append("--numprocesses=auto")
-    arguments += [f"--nnx-flax-config={flag}" for flag in target.flags]
-    return [*arguments, *request.pytest_args]
-
-
-def _variables(target: Target) -> dict[str, str]:
-    variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-    variables.pop("PYTHONOPTIMIZE", None)  # it would strip the laws' assertions
-    variables.pop("PYTHONWARNINGS", None)
-    if target.source != "installed":
-        variables.pop("PYTHONHOME", None)
-        variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        variables["PYTHONPATH"] = str(suite_snapshot())
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return variables | {
-        "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_folder() / "hypothesis"),
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "PYTEST_XDIST_AUTO_NUM_WORKERS": str(min(cores or 1, MOST_WORKERS)),
-        "PYTHONSAFEPATH": "1",  # a flax/ in the current folder is not the target
-    }
+    environment = replace(
+        environment, not_run=not_run, no_verdict=sorted(record.no_verdict), problem=problem
+    )
+    return Run(environment, record.findings), record
 
 
 def _follow(
     command: list[str],
     variables: dict[str, str],
-    scratch: Path,
+    events: Path,
     on_progress: Callable[[Record], None],
 ) -> tuple[Record, int, str]:
     record, unfinished, status = Record(), b"", None
     with (
-        (scratch / "output").open("wb") as output,
-        (scratch / "events").open("w+b") as events,
+        events.with_name("output").open("wb") as output,
+        events.open("w+b") as stream,
         child(command, env=variables, stdout=output, stderr=subprocess.STDOUT) as process,
     ):
         while status is None:
             time.sleep(0.05)
             status = process.poll()
-            *lines, unfinished = (unfinished + events.read()).split(b"\n")
+            *lines, unfinished = (unfinished + stream.read()).split(b"\n")
             for line in lines:
                 record.add(json.loads(line))
             on_progress(record)
-    return record, status, (scratch / "output").read_text("utf-8", "replace")
+    return record, status, events.with_name("output").read_text("utf-8", "replace")
 
 
 def _import_problem(

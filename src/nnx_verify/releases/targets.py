@@ -32,7 +32,15 @@ class GitUrl:
         return redact(f"{scheme}{self.url}{f'@{self.ref}' if self.ref else ''}")
 
 
-Source = Literal["installed", "latest"] | Version | SpecifierSet | Path | GitUrl
+@dataclass(frozen=True)
+class Range:
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Source = Literal["installed", "latest"] | Version | Range | Path | GitUrl
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,8 @@ def _source(text: str) -> Source:
         return Version(f"{version}.0") if str(version).count(".") == 1 else version
     try:
         if wanted:
-            return SpecifierSet(f"=={wanted}" if wanted[0].isdigit() else wanted)
+            SpecifierSet(wanted := f"=={wanted}" if wanted[0].isdigit() else wanted)
+            return Range(wanted.replace(" ", ""))
     except InvalidSpecifier:
         pass
     path = Path(text).expanduser()

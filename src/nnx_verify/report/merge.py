@@ -32,7 +32,10 @@ def _join(target: str, shards: list[Run]) -> Run:
     findings |= {
         each.id: each for run in shards for each in run.findings if each.status == "failed"
     }
-    whole = replace(first, shard=None, not_run=sorted(not_run), problem=problem)
+    no_verdict = sorted({id for run in shards for id in run.environment.no_verdict})
+    whole = replace(
+        first, shard=None, not_run=sorted(not_run), no_verdict=no_verdict, problem=problem
+    )
     return Run(whole, [findings[id] for id in sorted(findings)])
 
 

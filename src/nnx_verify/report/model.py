@@ -32,6 +32,7 @@ class Environment:
     settings: dict[str, Any] = field(default_factory=dict)  # profile, seed and selection
     shard: tuple[int, int] | None = None  # which one, of how many
     not_run: list[str] = field(default_factory=list)  # ids that were left out
+    no_verdict: list[str] = field(default_factory=list)  # ids that failed by a crash or an error
     problem: Problem | None = None
 
     @property
@@ -91,6 +92,12 @@ class Diff:
     compared: int = 0
     failing_on_both: list[str] = field(default_factory=list)
     not_compared: int = 0
+
+    @property
+    def unjudged(self) -> list[str]:
+        """Checks that look alike on both sides only because one gave no verdict."""
+        no_verdict = {*self.old.no_verdict, *self.new.no_verdict}
+        return [id for id in self.failing_on_both if id in no_verdict]
 
 
 Report = list[Run] | Diff

@@ -122,6 +122,8 @@ def _of_diff(diff: Diff) -> Outline:
         )
     else:
         verdict = f"No differences in {count(diff.compared, 'check')}."
+    if diff.unjudged:
+        verdict += f" But {count(len(diff.unjudged), 'check')} gave no verdict: `run` says why."
     title = f"nnx-verify diff: {diff.old.name} -> {diff.new.name}"
     entries = problems + _by_cause(diff.differences)
     return Outline(title, verdict, [(diff.old, "old"), (diff.new, "new")], entries, _notes(diff))

@@ -1,0 +1,87 @@
+"""The pytest command line and variables for a target, shielded from the user's own set-up.
+
+No argument needs a path to exist, since xdist hands them all to workers on other machines.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nnx_verify.releases.cache import cache_folder
+from nnx_verify.releases.errors import UsageError
+from nnx_verify.releases.snapshot import folder_of, suite_snapshot
+from nnx_verify.releases.targets import Target
+
+BUILT_IN = "nnx_verify.properties"
+PLUGINS = ("nnx_verify.plugin", "hypothesispytest", "xdist", "timeout", "pytest-split")
+MOST_WORKERS = 8  # each imports JAX and takes about a gigabyte
+FIXED = (
+    f"--config-file={os.devnull}",
+    "--noconftest",
+    "--disable-plugin-autoload",
+    "-pno:cacheprovider",
+    "--import-mode=importlib",
+    "--continue-on-collection-errors",
+    "--max-worker-restart=100",
+    "--timeout=900",
+    # This method ends the worker. A signal would be raised inside Hypothesis, which would go on
+    # to shrink the hang with no clock running.
+    "--timeout-method=thread",
+    "--color=no",
+    "--tb=short",
+    "--quiet",
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to run in each target."""
+
+    pytest_args: Sequence[str] = ()
+    subjects: Path | None = None
+    requirements: Sequence[str] = ()
+
+    def plus(self, *pytest_args: str) -> "Request":
+        """With more arguments, which the user's own override."""
+        return replace(self, pytest_args=[*pytest_args, *self.pytest_args])
+
+
+def pytest_arguments(target: Target, request: Request, events: Path) -> list[str]:
+    arguments = [*FIXED, *(f"-p{plugin}" for plugin in PLUGINS), f"--nnx-record={events}"]
+    arguments.append(f"--durations-path={events}.none")  # every shard must split alike
+    if request.subjects:
+        arguments += ["--pyargs", "nnx_verify.subjects.suite", f"--nnx-subjects={request.subjects}"]
+    else:
+        arguments += ["--pyargs", BUILT_IN, *(f"-p{module}" for module in _conftests(BUILT_IN))]
+    if not any(argument.startswith("--tx") for argument in request.pytest_args):
+        arguments.append("--numprocesses=auto")
+    elif target.source == "installed":
+        arguments.append("--dist=load")  # -n would put local workers in place of the gateways
+    else:
+        raise UsageError(f"With --tx each gateway checks the Flax that it has, not {target}.")
+    arguments += [f"--nnx-flax-config={flag}" for flag in target.flags]
+    return [*arguments, *request.pytest_args]
+
+
+def variables_for(target: Target) -> dict[str, str]:
+    variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+    variables.pop("PYTHONOPTIMIZE", None)  # it would strip the laws' assertions
+    variables.pop("PYTHONWARNINGS", None)
+    if target.source != "installed":
+        variables.pop("PYTHONHOME", None)
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        variables["PYTHONPATH"] = str(suite_snapshot())
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return variables | {
+        "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_folder() / "hypothesis"),
+        "PYTEST_XDIST_AUTO_NUM_WORKERS": str(min(cores or 1, MOST_WORKERS)),
+        "PYTHONSAFEPATH": "1",  # a flax/ in the current folder is not the target
+    }
+
+
+def _conftests(package: str) -> list[str]:
+    """The suite's own conftest modules, which --noconftest turns off along with the user's."""
+    root = folder_of(package)
+    files = sorted(root.rglob("conftest.py"))
+    return [".".join([package, *file.relative_to(root).with_suffix("").parts]) for file in files]

@@ -1,0 +1,16 @@
+"""One real diff, with the real suite and the configured package index."""
+
+import json
+
+import pytest
+
+from nnx_verify.cli import main
+
+
+@pytest.mark.index
+def test_the_renamed_sharding_key_is_found(tmp_path):
+    report = tmp_path / "diff.json"
+    selection = ["--nnx-law", "sharding_observations.*", "-n0"]
+    assert main(["diff", "0.12.3", "0.12.4", "--json", str(report), "--", *selection]) == 1
+    details = [finding["detail"] for finding in json.loads(report.read_text())["findings"]]
+    assert any("sharding_names -> out_sharding" in detail for detail in details)
