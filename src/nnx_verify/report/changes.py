@@ -69,7 +69,11 @@ def _in_case(case: str, old: Aspects, new: Aspects) -> Iterator[Change]:
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, list) and any(type(each) is float for each in value)
+    """Whether a list is data, such as weights, a key or a mask, and not a shape or names."""
+    numbers = (
+        [each for each in value if isinstance(each, int | float)] if type(value) is list else []
+    )
+    return len(numbers) > 8 or any(type(each) is float or each > 2**16 for each in numbers)
 
 
 def _renames(gone: Aspects, fresh: Aspects) -> dict[str, str]:

@@ -98,8 +98,11 @@ def _changed_observation(old: Finding, new: Finding, same_cases: bool) -> Differ
 
 
 def _rank(difference: Difference) -> tuple[object, ...]:
+    kinds = {change.kind for change in difference.changes}
     return (
         difference.status != "broke",
         get_args(Impact).index(difference.impact),
         ("broke", "changed", "removed", "fixed", "added").index(difference.status),
+        "numbers" not in kinds,
+        "altered" not in kinds,
     )

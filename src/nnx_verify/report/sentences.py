@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, get_args
 
 from nnx_verify.report.changes import largest_gap, same
@@ -31,12 +32,23 @@ def describe(changes: list[Change]) -> str:
         by_way[get_args(ChangeKind).index(change.kind), values].append(change)
     groups = [by_way[way] for way in sorted(by_way, key=lambda way: way[0])]
     altered = [group for group in groups if group[0].kind == "altered"]
-    lines = [_sentence(group) for group in groups if group[0].kind not in ("altered", "new")]
-    lines += map(_sentence, altered[:MOST_GROUPS])
+    told = [group for group in groups if group[0].kind not in ("altered", "new")]
+    lines = _sentences(told + altered[:MOST_GROUPS])
     if rest := [change.aspect for group in altered[MOST_GROUPS:] for change in group]:
-        lines.append(f"Also altered: {listing(rest, MOST_GONE)}.")
-    lines += (_sentence(group) for group in groups if group[0].kind == "new")
+        lines.append(f"Also altered: {listing(_joined(rest), MOST_GONE)}.")
+    for group in groups:
+        if group[0].kind == "new":  # nothing relied on these, so they need no case but alone
+            lines += [_sentence(group)] if lines else _sentences([group])
     return "\n".join(lines)
+
+
+def _sentences(groups: list[list[Change]]) -> list[str]:
+    lines = []
+    for case, neighbours in groupby(groups, key=lambda group: group[0].case):
+        sentences = list(map(_sentence, neighbours))
+        which = f" of these {len(sentences)}" if len(sentences) > 1 else ""
+        lines += sentences + [f"  Smallest case{which}: {case}"] * bool(case)
+    return lines
 
 
 def show(value: Any, start: int = 0) -> str:
@@ -57,21 +69,22 @@ def _sentence(group: list[Change]) -> str:
     match first.kind:
         case "gone":
             names = _outermost(aspects)
-            text = f"{listing(names, MOST_GONE)} {'is' if len(names) == 1 else 'are'} gone"
+            text = f"{listing(_joined(names), MOST_GONE)} {'is' if len(names) == 1 else 'are'} gone"
         case "new":
-            text = f"New: {listing(_outermost(aspects), 2 * MOST_NAMES)}"
+            text = f"New: {listing(_joined(_outermost(aspects)), 2 * MOST_NAMES)}"
         case "renamed":
             pairs = (f"{change.aspect} -> {change.renamed_to}" for change in group)
             text = f"Gone, with the same value under a new name: {listing(pairs)}"
         case "numbers":
             gap = max(largest_gap(change.before, change.after) for change in group)
-            text = f"Other numbers, by up to {gap:.3g}. {first.aspect}: {_before_after(first)}"
+            extent = f", by up to {gap:.3g}" if gap else ""
+            text = f"Other numbers{extent}. {first.aspect}: {_before_after(first)}"
         case "altered":
             text = f"{listing(aspects)}: {_before_after(first)}"
     cases = len({change.case for change in group})
-    if len(group) > 1 and (first.case or first.kind == "numbers"):
+    if cases > 1 or (len(group) > 1 and first.kind == "numbers"):
         text += f" ({count(len(group), 'value')} in {count(cases, 'case')})"
-    return f"{text}.\n  Smallest case: {first.case}" if first.case else f"{text}."
+    return f"{text}."
 
 
 def _before_after(change: Change) -> str:
@@ -93,3 +106,12 @@ def _outermost(aspects: list[str]) -> list[str]:
     }
     names = [name for name in present if not any(parent in present for parent in parents[name])]
     return sorted(names, key=lambda name: len(parents[name]))
+
+
+def _joined(names: list[str]) -> list[str]:
+    """`f(a)` and `f(b)` as `f(a, b)`."""
+    parts: dict[str, list[str]] = defaultdict(list)
+    for name in dict.fromkeys(names):
+        match = re.fullmatch(r"([\w.]+)\((\w+)\)", name)
+        parts[match[1] if match else name] += [match[2]] if match else []
+    return [f"{head}({', '.join(inner)})" if inner else head for head, inner in parts.items()]
