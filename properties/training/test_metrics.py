@@ -103,11 +103,18 @@ def test_multi_metric_equals_its_parts(stream: Stream) -> None:
 
 @law(st.tuples(ROWS, ROWS), examples=2)
 def test_jitted_updates_equal_numpy(stream: Stream) -> None:
-    """Updates made under jit accumulate in the metrics outside."""
-    metrics, update = three_metrics(), nnx.jit(lambda metrics, given: metrics.update(**given))
+    """Updates made under jit accumulate in the metrics outside, and are traced once."""
+    metrics, traces = three_metrics(), []
+
+    @nnx.jit
+    def update(metrics: Any, given: dict[str, Any]) -> None:
+        traces.append(True)
+        metrics.update(**given)
+
     for batch in stream:
         update(metrics, everything(batch))
     assert_three_metrics(metrics.compute(), stream)
+    assert_same(len(traces), 1)
 
 
 @law(ROWS, flags(), examples=4, each=["Average", "Accuracy", "Welford"], needs=[MASKS])
