@@ -6,7 +6,7 @@ from nnx_verify.engine.check import Check, matches
 from nnx_verify.engine.options import PROFILES, Options
 from nnx_verify.report.finding import Finding
 
-pytest_plugins = ["nnx_verify.recorder"]
+pytest_plugins = ["nnx_verify.recorder", "nnx_verify.subjects.options"]
 
 FINDING = pytest.StashKey[Finding]()
 

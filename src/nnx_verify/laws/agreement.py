@@ -20,8 +20,8 @@ class Violation(AssertionError):
     """A law does not hold at these paths."""
 
     def __init__(self, problems: Mapping[str, str], when: str = "") -> None:
-        self.paths = list(problems)
-        first, *others = self.paths
+        self.problems, self.when = problems, when
+        first, *others = problems
         lines = [f"{when}{', ' * bool(when)}at {first or 'the root'}: {problems[first]}"]
         if others:
             more = f" and {len(others) - 4} more" if len(others) > 4 else ""

@@ -36,7 +36,9 @@ def same_seed_same_state(specimen: Specimen) -> None:
 
 def builds_share_no_variable(specimen: Specimen) -> None:
     """Each build has Variables of its own."""
-    reject(dict.fromkeys(specimen.shared_between_builds, "two builds hold the same Variable"))
+    reject(
+        dict.fromkeys(specimen.origin.shared_between_builds, "two builds hold the same Variable")
+    )
 
 
 def state_holds_every_variable(specimen: Specimen) -> None:
@@ -64,6 +66,9 @@ def layout(state: Any) -> Contents:
 
 def eval_shape_equals_build(specimen: Specimen) -> None:
     """`nnx.eval_shape` gives the paths, types, shapes, dtypes and metadata of a real build."""
-    real = layout(nnx.state(specimen.build()))
-    abstract = layout(nnx.state(abstract_model(specimen)))
-    reject(differences(abstract, real), "in the abstract model")
+    assert_same_layout(abstract_model(specimen), specimen.build())
+
+
+def assert_same_layout(abstract: Any, real: Any) -> None:
+    got, expected = layout(nnx.state(abstract)), layout(nnx.state(real))
+    reject(differences(got, expected), "in the abstract model")

@@ -14,14 +14,12 @@ GENERAL: list[ModuleLaw] = [
     building.same_seed_same_state,
     building.builds_share_no_variable,
     building.state_holds_every_variable,
-    building.eval_shape_equals_build,
     copies.clone_is_independent,
     copies.deepcopy_is_independent,
     copies.copy_by_value_is_independent,
     copies.split_merge_round_trip,
     copies.pure_dict_round_trip,
     copies.checkpoint_round_trip,
-    copies.checkpoint_restores_into_abstract_model,
     copies.tied_weights_stay_tied,
     transforms.jit_equals_eager,
     transforms.remat_equals_eager,
@@ -34,6 +32,8 @@ GENERAL: list[ModuleLaw] = [
     training.eval_changes_no_state,
     training.gradients_are_finite,
     training.optimizer_step_touches_only_its_params,
+    building.eval_shape_equals_build,
+    copies.checkpoint_restores_into_abstract_model,
 ]
 # Each with the field of `Subject` that asks for it.
 OPT_IN: dict[ModuleLaw, str] = {
@@ -43,6 +43,16 @@ OPT_IN: dict[ModuleLaw, str] = {
     opt_in.flag_keeps_earlier_weights: "flag_keeps",
     opt_in.flag_survives_split_and_jit: "flag_on",
     opt_in.warm_start_copies_by_value: "grown",
+}
+NEED_NO_INPUTS = {
+    building.builds,
+    building.builds_share_no_variable,
+    building.state_holds_every_variable,
+    building.eval_shape_equals_build,
+    training.optimizer_step_touches_only_its_params,
+    opt_in.flag_adds_only_its_part,
+    opt_in.flag_keeps_earlier_weights,
+    opt_in.warm_start_copies_by_value,
 }
 LAWS = {law.__name__: law for law in [*GENERAL, *OPT_IN]}
 

@@ -68,6 +68,13 @@ class Specimen:
             for x in filter(is_traced, self.parts)
         ]
         self.traces = 0
+        self.origin = self  # the specimen whose weights this one shares
+
+    def on(self, inputs: Sequence[Any]) -> "Specimen":
+        """The same model on other inputs."""
+        other = Specimen(self.subject, inputs, self.seed)
+        other.origin = self.origin
+        return other
 
     @cached_property
     def shared_between_builds(self) -> list[str]:
@@ -79,7 +86,7 @@ class Specimen:
         """A model as its factory makes it."""
         model = (factory or self.subject.build)(self.subject.rngs(self.seed + seed_offset))
         # Laws write to their models, and must never write to one that the user keeps.
-        return nnx.clone(model) if self.shared_between_builds else model
+        return nnx.clone(model) if self.origin.shared_between_builds else model
 
     @cached_property
     def weights(self) -> dict[str, Any]:
@@ -92,7 +99,7 @@ class Specimen:
 
     def fresh(self) -> Any:
         """A new model with perturbed Params, the same each time."""
-        weights, model = self.weights, self.build()
+        weights, model = self.origin.weights, self.build()
         for path, variable in variables(model).items():
             if path in weights:
                 write_raw(variable, jax.tree.map(frozen, weights[path]))
