@@ -84,6 +84,17 @@ def test_axes_in_descending_order(case: LayerCase) -> Facts:
     return {"output": types(case)}
 
 
+@observation(
+    [
+        *present("PReLU", "RoPE"),
+        LayerCase("avg_pool", {}, (SEQUENCES,), {"window_shape": (2,), "count_include_pad": False}),
+    ]
+)
+def test_dtype_for_bfloat16_input(case: LayerCase) -> Facts:
+    """Whether a narrow input stays narrow."""
+    return {"output": types(replace(case, inputs=(replace(case.inputs[0], dtype="bfloat16"),)))}
+
+
 @observation(present("Linear", "Conv", "LayerNorm", "PReLU", "RoPE", "Dropout"))
 def test_dtype_for_integer_input(case: LayerCase) -> Facts:
     """The dtype that a layer gives for whole numbers."""

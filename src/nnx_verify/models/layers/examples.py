@@ -1,5 +1,8 @@
 """One fixed, typical case of each layer. They share their shapes, and so their compilations."""
 
+from dataclasses import replace
+
+from nnx_verify.flax_api_layers import groups_query_heads
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, NoiseArray
 
@@ -71,3 +74,23 @@ VARIANTS = [
     EXAMPLES["RNN"].but(rngs="Rngs"),
     EXAMPLES["Bidirectional"].but(rngs="Rngs"),
 ]
+
+
+def routes(name: str) -> list[LayerCase]:
+    """Cases that between them reach each matrix product and each promotion in a layer."""
+    if name.startswith("dot_product_attention"):
+        query, grouped = NoiseArray((3, 2, 4)), NoiseArray((3, 1 if groups_query_heads() else 2, 4))
+        count, rope = 2 if name.endswith("weights") else 3, {"rope": EXAMPLES["RoPE"]}
+        own = {"dropout_rate": 0.5, "deterministic": True}  # Flax's arithmetic, and not JAX's
+        return [
+            LayerCase(
+                name, {}, (query, key, key)[:count], keywords | (rope if "rope" in name else {})
+            )
+            for key, keywords in [(query, own), (grouped, own), (query, {})]
+        ]
+    case = EXAMPLES[name]
+    return {
+        "Embed": [case, replace(case, method="attend", inputs=(ROWS,))],
+        "PReLU": [case.but(dtype="float32")],
+        "MultiHeadAttention": [case.but(normalize_qk=True).called_with(sow_weights=True), case],
+    }.get(name, [case])

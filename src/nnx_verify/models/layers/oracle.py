@@ -72,9 +72,9 @@ def expected_of(
     }
 
 
-def output_dtype_of(case: LayerCase) -> str:
+def output_dtype_of(case: LayerCase) -> Any:
     inputs = [spec.dtype for spec in specs_in(case.inputs)]
-    return str(definition_of(case).output_dtype(*inputs, **case.keywords))
+    return definition_of(case).output_dtype(*inputs, **case.keywords)
 
 
 def working_roundoff(case: LayerCase) -> float:

@@ -1,8 +1,8 @@
 """A whole case as one function of its arrays, so that it costs one compilation, or only a trace."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,6 +13,8 @@ from nnx_verify.models.layers.case import LayerCase, Sightings
 from nnx_verify.models.layers.oracle import weights_for
 from nnx_verify.reference.layers.definition import Weights
 from nnx_verify.snapshots import leaves
+
+Result = TypeVar("Result")
 
 
 def load(node: Any, weights: Weights) -> Any:
@@ -74,3 +76,10 @@ def decoded(layer: Any, tokens: Any, mask: Any = None, **keywords: Any) -> np.nd
         output, state = step(state, tokens[now], None if mask is None else mask[now])
         outputs.append(np.asarray(output))
     return np.concatenate(outputs, -2)
+
+
+def abstractly(action: Callable[[], Result]) -> Result:
+    """Run `action` in a trace, where JAX compiles nothing. Its result must hold no traced value."""
+    results = []
+    jax.eval_shape(lambda: results.append(action()))
+    return results[0]

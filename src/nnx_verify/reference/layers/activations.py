@@ -67,8 +67,9 @@ class NumpyPReLU(Parametric):
         slope = self.slot((), "negative_slope", hooks=("promote_dtype",) if self.dtype else ())
         return {"negative_slope": replace(slope, init=self.negative_slope_init)}
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
-        return self.dtype or inputs[0]  # as in Linen
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
+        # The docs promote the input with the slope, while Linen keeps the input's dtype.
+        return self.dtype or (inputs[0] if inputs[0] == super().output_dtype(*inputs) else None)
 
     def __call__(self, weights: Weights, x: Any) -> Any:
         return np.where(x >= 0, x, weights["negative_slope"] * x)

@@ -34,8 +34,8 @@ class NumpyRoPE(Definition):
 
     unkept = ("embedding_size", "max_seq_len")
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
-        return promoted(inputs[0], "float32")  # the angles are float32
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
+        return "float32" if inputs[0] == "float32" else None
 
     def __call__(self, weights: Weights, x: Any, input_positions: Any = None) -> Any:
         length, size = x.shape[-2:]
@@ -50,7 +50,7 @@ class NumpyRoPE(Definition):
 
 
 class NumpyAttentionWeights(Definition):
-    def output_dtype(self, *inputs: str, dtype: str | None = None, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, dtype: str | None = None, **keywords: Any) -> Any:
         return dtype or promoted(*inputs)
 
     def __call__(self, weights: Weights, query: Any, key: Any, /, **keywords: Any) -> Any:
@@ -58,8 +58,8 @@ class NumpyAttentionWeights(Definition):
 
 
 class NumpyAttention(Definition):
-    def output_dtype(self, *inputs: str, dtype: str | None = None, **keywords: Any) -> str:
-        return dtype or promoted(*inputs, *(["float32"] if "rope" in keywords else []))
+    def output_dtype(self, *inputs: str, dtype: str | None = None, **keywords: Any) -> Any:
+        return dtype or (None if "rope" in keywords else promoted(*inputs))
 
     def __call__(
         self,
@@ -121,8 +121,8 @@ class NumpyMultiHeadAttention(Parametric):
         bias = self.slot(outputs, f"{side}_bias", "bias", hooks=hooks[:1])
         return {"kernel": kernel} | ({"bias": bias} if self.use_bias else {})
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
-        return super().output_dtype(*inputs, *(["float32"] if self.attention_fn else []))
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
+        return self.dtype if self.attention_fn else super().output_dtype(*inputs)
 
     def __call__(
         self,
@@ -148,7 +148,7 @@ class NumpyMultiHeadAttention(Parametric):
 
 
 class MaskMaker(Definition):
-    def output_dtype(self, *inputs: str, dtype: str = "float32", **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, dtype: str = "float32", **keywords: Any) -> Any:
         return dtype
 
 

@@ -41,7 +41,8 @@ class Definition:
     def slots(self) -> Weights:
         return {}
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
+        """The dtype of the output, or None if the documentation leaves it open."""
         return inputs[0]
 
 
@@ -50,7 +51,7 @@ class Parametric(Definition):
     dtype: str | None = None
     param_dtype: str = "float32"
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         params = [slot.dtype for slot in flat(self.slots()).values() if slot.kind == "Param"]
         return self.dtype or promoted(*inputs, *params)
 

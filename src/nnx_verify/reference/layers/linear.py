@@ -30,7 +30,7 @@ class Affine(Parametric):
         slots = {"kernel": self.slot(kernel, "kernel", hooks=("promote_dtype", *PRODUCT_HOOKS))}
         return slots | ({"bias": self.slot(bias, "bias")} if bias else {})
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         operands = self.dtype or promoted(*inputs, self.param_dtype)
         return self.preferred_element_type or operands
 
@@ -138,7 +138,7 @@ class NumpyLoRA(Parametric):
         init = self.given.get(f"{name}_initializer")
         return replace(self.slot(shape, name), kind=self.lora_param_type, init=init)
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         own = self.dtype or promoted(*inputs, self.param_dtype)
         return promoted(own, self.base_module.output_dtype(own)) if self.base_module else own
 
@@ -172,7 +172,7 @@ class NumpyLoRALinear(NumpyLinear):
         lora = {name: replace(slot, hooks=("lora_promote_dtype",)) for name, slot in factors}
         return super().slots() | {"lora": lora}
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         return promoted(super().output_dtype(*inputs), self.adapter().output_dtype(*inputs))
 
     def __call__(self, weights: Weights, x: Any) -> Any:

@@ -145,7 +145,7 @@ class WeightWrapper(Parametric):
     def normalised(self) -> dict[str, Slot]:
         raise NotImplementedError
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         dtypes = [
             self.dtype or promoted(slot.dtype, *self.own_dtypes())
             if name in self.normalised()

@@ -27,7 +27,7 @@ class Cell(Parametric):
         kernel = {"kernel": self.slot((inputs, outputs), role)}
         return kernel | ({"bias": self.slot(outputs, "bias")} if bias else {})
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         return promoted(super().output_dtype(*inputs), inputs[0])  # the old carry is mixed in
 
     def empty_carry(self) -> Any:
@@ -42,7 +42,7 @@ class NumpySimpleCell(Cell):
     def slots(self) -> Weights:
         return {"dense_i": self.from_input(1, True), "dense_h": self.from_hidden(1, False)}
 
-    def output_dtype(self, *inputs: str, **keywords: Any) -> str:
+    def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         return (Cell if self.residual else Parametric).output_dtype(self, *inputs)
 
     def __call__(self, weights: Weights, h: Any, x: Any) -> Any:

@@ -152,6 +152,9 @@ def pooled(x: Any, fill: float, window_shape: Any, strides: Any, padding: Any) -
 
 
 class NumpyAvgPool(Definition):
+    def output_dtype(self, *inputs: str, count_include_pad: bool = True, **keywords: Any) -> Any:
+        return inputs[0] if count_include_pad else None
+
     def __call__(
         self,
         weights: Weights,

@@ -1,0 +1,46 @@
+"""What the strategies of all layers share: options that may be left out, shapes and dtypes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hypothesis import strategies as st
+
+from nnx_verify.engine.options import EXPLORING
+from nnx_verify.models.layers.data import NoiseArray
+
+LEFT_OUT = object()
+FLOATS = ("float32", "bfloat16", "float16")
+FLAG = (False, True)
+
+
+@dataclass(frozen=True)
+class Picker:
+    """Makes the choices for one case."""
+
+    draw: st.DrawFn
+    mixed: bool  # whether any dtype may be other than float32
+
+    def one(self, *values: Any) -> Any:
+        return values[self.draw(st.integers(0, len(values) - 1))]
+
+    def some(self, **choices: Any) -> dict[str, Any]:
+        """Each option is left out, or has one of its values."""
+        picked = {name: self.one(LEFT_OUT, *values) for name, values in choices.items()}
+        return {name: value for name, value in picked.items() if value is not LEFT_OUT}
+
+    def size(self, least: int = 2) -> int:
+        """Sizes differ from one another where they can, so that a swap of two shows."""
+        return self.one(*range(least, least + (6 if EXPLORING.get() else 3)))
+
+    def batch(self, least: int = 0) -> tuple[int, ...]:
+        return self.one(*[(), (2,), (3, 2), *[(1,), (2, 2)] * EXPLORING.get()][least:])
+
+    def dtypes(self, *names: str) -> dict[str, Any]:
+        names = names or ("dtype", "param_dtype")
+        return self.some(**dict.fromkeys(names, FLOATS)) if self.mixed else {}
+
+    def dtype(self, *others: str) -> str:
+        return str(self.one(*FLOATS, *others)) if self.mixed else "float32"
+
+    def array(self, *shape: int, also: tuple[str, ...] = ()) -> NoiseArray:
+        return NoiseArray(shape, self.dtype(*also))
