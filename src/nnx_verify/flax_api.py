@@ -52,6 +52,11 @@ def config_flags() -> dict[str, Any]:
     return dict(flax.config._values)
 
 
+def is_object(x: Any) -> bool:
+    """Whether `x` is a Module, an Rngs or any other NNX graph node."""
+    return isinstance(x, nnx.Pytree if since("0.11.1") else nnx.Object)
+
+
 def is_variable(x: Any) -> bool:
     return isinstance(x, nnx.Variable if since("0.11.0") else (nnx.Variable, nnx.VariableState))
 
@@ -148,3 +153,44 @@ def optimizer_step(optimizer: Any, model: Any, grads: Any, **extra: Any) -> Any:
 
 def view(node: Any, **modes: Any) -> Any:
     return (nnx.view if since("0.12.4") else nnx.set_mode)(node, **modes)
+
+
+def state_function(name: str) -> Any:
+    """`nnx.split_state` and its kin, which began as methods of State."""
+    methods = {"to_flat_state": "flat_state", "from_flat_state": "from_flat_path"}
+    if since("0.10.4"):
+        return getattr(nnx, name)
+    if name == "map_state":
+        return lambda f, state: state.map(f)
+    return getattr(nnx.State, methods.get(name, name.removesuffix("_state")))
+
+
+def iter_modules(module: Any) -> Iterator[Any]:
+    return nnx.iter_modules(module) if since("0.12.1") else module.iter_modules()
+
+
+def iter_children(module: Any) -> Iterator[Any]:
+    return nnx.iter_children(module) if since("0.12.1") else module.iter_children()
+
+
+def as_pure(tree: Any) -> Any:
+    return (nnx.as_pure if since("0.12.7") else nnx.pure)(tree)
+
+
+def with_vars(node: Any, **options: Any) -> Any:
+    return (nnx.with_vars if since("0.12.8") else nnx.vars_as)(node, **options)
+
+
+def with_hooks(initializer: Any, event: str, hooks: Any) -> Any:
+    """`nnx.with_metadata`, with hooks for an event such as "get_value"."""
+    keyword = f"on_{event}" if since("0.12.7") else f"{event}_hooks"
+    return nnx.with_metadata(initializer, **{keyword: hooks})
+
+
+def view_hook_name() -> str:
+    """The method through which a module takes part in `view`."""
+    return "set_view" if since("0.12.4") else "set_mode"
+
+
+class OpaqueModule(nnx.Module, **({"pytree": False} if since("0.11.0") else {})):  # type: ignore[misc]
+    """A module that is no JAX pytree, as all were before 0.11."""

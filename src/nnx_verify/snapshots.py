@@ -6,9 +6,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 
-from nnx_verify.flax_api import attributes, is_variable, metadata, read_raw, variable_type
+from nnx_verify.flax_api import (
+    attributes,
+    is_object,
+    is_variable,
+    metadata,
+    read_raw,
+    variable_type,
+)
 
 Path = tuple[Any, ...]
 
@@ -29,7 +35,7 @@ def children(node: Any) -> list[tuple[Any, Any]]:
         return list(zip(node._fields, node, strict=True))
     if isinstance(node, Sequence) and not isinstance(node, str | bytes):
         return list(enumerate(node))
-    if isinstance(node, nnx.Object):
+    if is_object(node):
         return list(attributes(node).items())
     if isinstance(node, Mapping):
         return list(node.items())

@@ -13,8 +13,8 @@ from nnx_verify.engine.items import Test, as_test
 from nnx_verify.engine.known import Symptom, symptoms
 from nnx_verify.engine.options import Options
 from nnx_verify.engine.recipes import Arguments, parse, recipe
-from nnx_verify.engine.runtime import law_conditions, unmet
-from nnx_verify.engine.search import FAILURES, Failure, smallest_failure
+from nnx_verify.engine.runtime import error_in_isolation, unmet
+from nnx_verify.engine.search import FAILURES, Failure, Machine, smallest_failure
 from nnx_verify.report.finding import Finding, Status
 
 Body = Callable[..., None]
@@ -38,6 +38,7 @@ def law(
     examples: int = 20,
     needs: Sequence[str] = (),
     each: Mapping[str, Row] | Iterable[str] | None = None,
+    machine: Machine | None = None,
 ) -> Callable[[Body], Test]:
     """Declare a law. Its docstring is its statement, and it fails by raising.
 
@@ -47,6 +48,7 @@ def law(
         examples: how many cases the default profile generates.
         needs: names from `flax_arrivals.toml`; a release before them skips the law.
         each: subjects, each checked and reported apart. A bare name is the first argument.
+        machine: a state machine to search with, in place of strategies. The law replays it.
     """
     if each is None:
         rows: Mapping[str, Row] = {"": Row()}
@@ -63,6 +65,7 @@ def law(
                 pinned=pinned,
                 examples=row.examples or examples,
                 needs=(*needs, *row.needs),
+                machine=machine,
             )
             for symptom in general.symptoms:
                 checks[f"{subject}@{symptom.bug}"] = PinnedBug(general, symptom)
@@ -79,6 +82,7 @@ class Law:
     pinned: Sequence[Any]
     examples: int
     needs: tuple[str, ...]
+    machine: Machine | None = None
 
     @property
     def statement(self) -> str:
@@ -89,12 +93,7 @@ class Law:
         return [s for s in symptoms() if any(matches(self.id, pattern) for pattern in s.laws)]
 
     def error_on(self, arguments: Arguments) -> BaseException | None:
-        try:
-            with law_conditions():
-                self.body(**arguments)
-        except FAILURES as error:
-            return error
-        return None
+        return error_in_isolation(lambda: self.body(**arguments))
 
     def run(self, options: Options) -> Finding:
         if reason := unmet(self.needs):
@@ -135,7 +134,11 @@ class Trial:
         rows = [case if len(names) > 1 else (case,) for case in law.pinned]
         generated = st.tuples(*law.strategies).map(lambda row: dict(zip(names, row, strict=True)))
         return smallest_failure(
-            self.judge, generated, name=law.id, examples=law.examples, options=options
+            self.judge,
+            law.machine or generated,
+            name=law.id,
+            examples=law.examples,
+            options=options,
         ) or self.first_failure(dict(zip(names, row, strict=True)) for row in rows)
 
     def first_failure(self, cases: Iterable[Arguments]) -> Failure[Arguments] | None:

@@ -1,5 +1,6 @@
 """A case as text, and back: the one form in which cases are shown, stored and replayed."""
 
+import json
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
@@ -31,7 +32,8 @@ def source(value: Any) -> str:
         return f"[{', '.join(map(source, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{source(k)}: {source(v)}' for k, v in value.items())}}}"
-    return repr(value)
+    # Double quotes, so that a recipe needs no escapes between a shell's single ones.
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
 def parse(text: str) -> Arguments:

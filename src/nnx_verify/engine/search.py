@@ -5,17 +5,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from zlib import crc32
 
 import pytest
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
 from nnx_verify.engine import dealer
 from nnx_verify.engine.options import EXPLORING, PROFILES, Options
+from nnx_verify.engine.runtime import law_conditions
 
 Case = TypeVar("Case")
+# A state machine that checks as it goes, and hands a failing history to the test it is given.
+Machine = Callable[[Callable[[Any], None]], RuleBasedStateMachine]
+STEPS = 12
 # `pytest.raises` reports a missing error with an exception outside the usual family.
 FAILURES = (Exception, pytest.fail.Exception)
 
@@ -32,7 +37,7 @@ class ShrunkEnough(BaseException):
 
 def smallest_failure(
     test: Callable[[Case], object],
-    cases: SearchStrategy[Case],
+    cases: SearchStrategy[Case] | Machine,
     *,
     name: str,
     examples: int,
@@ -62,6 +67,7 @@ def smallest_failure(
         backend="hypothesis" if profile.explores else dealer.BACKEND,
         max_examples=profile.examples(examples),
         phases=[Phase.generate, Phase.shrink],
+        stateful_step_count=STEPS,
         database=None,
         deadline=None,
         report_multiple_bugs=False,
@@ -73,7 +79,12 @@ def smallest_failure(
     context.run(EXPLORING.set, profile.explores)
     try:
         with suppress(ShrunkEnough):
-            context.run(seed(number)(configured(given(cases)(attempt))))
+            if isinstance(cases, SearchStrategy):
+                context.run(seed(number)(configured(given(cases)(attempt))))
+            else:
+                machine = seed(number)(lambda: cases(attempt))
+                with law_conditions():
+                    context.run(run_state_machine_as_test, machine, settings=configured)
     except Exception:
         if not failures:
             raise

@@ -1,0 +1,1 @@
+"""The object model: graphs, state, Variables, containers and RNGs."""

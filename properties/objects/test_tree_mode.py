@@ -1,0 +1,87 @@
+"""Tree mode equals graph mode where nothing is shared, and refuses the rest."""
+
+from typing import Any
+
+import pytest
+from flax import nnx
+from hypothesis import strategies as st
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import graph_mode, to_pure_dict
+from nnx_verify.models.objects.filters import Rule
+from nnx_verify.models.objects.graphs import Node, Same, Var
+from nnx_verify.models.objects.mirror import listing_of, outline_of
+from nnx_verify.reference.graphs import partition
+from nnx_verify.strategies.graphs import KINDS, filters, trees, variables
+from nnx_verify.strategies.scalars import flags
+
+TIED = Node({"a": Var(), "b": Same()})
+NO_TREES = [TIED, Node({"a": Node(kind="opaque")})]
+WALKS = ["split", "state", "graphdef", "clone", "flatten", "iter_graph", "iter_modules"]
+WALKS += ["recursive_map", "view", "view_info", "reseed", "set_attributes"]
+
+
+@law(trees(), filters(), needs=["tree mode"], examples=30)
+def test_split_equals_graph_mode(graph: Node, rule: Rule) -> None:
+    """In tree mode `split` gives the same parts as in graph mode, and they merge to the same."""
+    graphdef, *parts = nnx.split(graph.build(), rule.build(), ..., graph=False)
+    assert_same([listing_of(part) for part in parts], partition(graph.model(), [rule]))
+    assert_same(outline_of(nnx.merge(graphdef, *parts)), graph.outline())
+
+
+@law(trees(variable=variables(kinds=KINDS[:4])), needs=["tree mode"], examples=15)
+def test_copies_equal_graph_mode(graph: Node) -> None:
+    """In tree mode a clone, or a merged pure dict, is the same graph with new Variables."""
+    real = graph.build()
+    graphdef, state = nnx.split(real, graph=False)
+    for copied in (nnx.clone(real, graph=False), nnx.merge(graphdef, to_pure_dict(state))):
+        assert_same(outline_of([real, copied]), outline_of([graph.build(), graph.build()]))
+
+
+def walk(name: str, real: Any, **mode: bool) -> None:
+    if name == "recursive_map":
+        nnx.recursive_map(lambda _, node: node, real, **mode)
+    elif name == "set_attributes":
+        real.set_attributes(**mode)
+    else:
+        result = getattr(nnx, name)(real, **mode)
+        list(result) if name.startswith("iter") else None
+
+
+@law(st.sampled_from(WALKS), st.sampled_from(NO_TREES), needs=["tree mode"], examples=36)
+def test_what_is_no_tree_is_refused(name: str, graph: Node) -> None:
+    """Sharing and opaque modules are refused in tree mode, by keyword or by default alike."""
+    pytest.raises(ValueError, walk, name, graph.build(), graph=False)
+    walk(name, graph.build())
+    with graph_mode(False):
+        pytest.raises(ValueError, walk, name, graph.build())
+        walk(name, graph.build(), graph=True)
+
+
+@law(
+    st.sampled_from(["iter_graph", "recursive_map"]),
+    st.integers(0, 1),
+    needs=["tree mode"],
+    examples=6,
+)
+def test_cycles_are_refused(name: str, back: int) -> None:
+    """A cycle is reported as one, while a stateless module that is held twice is none."""
+    with pytest.raises(ValueError, match=r"[Cc]ycle"):
+        walk(name, Node({"a": Node({"a": Same(back, cycle=True)})}).build(), graph=False)
+    walk(name, Node({"a": Node(), "b": Same()}).build(), graph=False)
+
+
+@law(st.lists(flags(), min_size=1, max_size=3), flags(), needs=["nnx.set_graph_mode"], examples=10)
+def test_mode_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
+    """`set_graph_mode` holds inside its block or function, and the outer mode returns after it."""
+
+    def descend(expected: bool, rest: list[bool]) -> None:
+        if rest and as_decorator:
+            nnx.set_graph_mode(rest[0])(descend)(rest[0], rest[1:])
+        elif rest:
+            with nnx.set_graph_mode(rest[0]):
+                descend(rest[0], rest[1:])
+        nnx.split(TIED.build()) if expected else pytest.raises(ValueError, nnx.split, TIED.build())
+
+    descend(True, choices)

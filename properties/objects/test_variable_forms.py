@@ -1,0 +1,174 @@
+"""Variables backed by a JAX reference, and hijax Variables, behave as plain ones do."""
+
+from typing import Any
+
+import jax
+import pytest
+from flax import nnx
+from hypothesis import strategies as st
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import as_pure, metadata, read, with_vars, write
+from nnx_verify.models.arrays import on_device
+from nnx_verify.models.objects.filters import Rule
+from nnx_verify.models.objects.graphs import Node, Same, Var
+from nnx_verify.models.objects.mirror import Holder, follow, outline_of
+from nnx_verify.reference.graphs import Cell, selects, state_of
+from nnx_verify.strategies.graphs import KINDS, filters, trees, variables
+from nnx_verify.strategies.scalars import flags, numbers
+
+FORMS = ["ref", "hijax"]
+NEEDS = ["nnx.var_defaults"]
+small_trees = trees(variable=variables(kinds=KINDS[:3]), depth=1)
+
+
+def vector(form: str, value: float) -> Any:
+    return nnx.Param(on_device([value, 1]), note="a", **{form: True})
+
+
+@law(numbers(), each=FORMS, needs=NEEDS, examples=2)
+def test_reads_and_writes_equal_a_plain_variable(form: str, value: float) -> None:
+    """Reads, operators, writes and metadata give what they give on a plain Variable."""
+
+    def history(variable: Any) -> list[Any]:
+        seen = [variable[...], variable[0], variable + 1, -variable, len(variable), variable.shape]
+        variable[0] = 5.0
+        seen += [read(variable)]
+        write(variable, on_device([2, value]))
+        variable.set_metadata(note="b")
+        seen += [read(variable), variable.note, metadata(variable), variable.var_type]
+        return [*seen, isinstance(variable, nnx.Param), isinstance(variable, nnx.BatchStat)]
+
+    variable = vector(form, value)
+    assert (variable.ref, variable.hijax) == (form == "ref", form == "hijax")
+    assert_same(history(variable), history(nnx.Param(on_device([value, 1]), note="a")))
+
+
+@law(st.sampled_from(["clone", "copy", "replace"]), each=FORMS, needs=NEEDS, examples=4)
+def test_copies_keep_their_form_and_part_ways(form: str, how: str) -> None:
+    """A copy has the same form, and a write to it leaves the original alone."""
+    original = vector(form, 0)
+    copied = nnx.clone(Holder(w=original)).w if how == "clone" else getattr(original, how)()
+    copied[...] = on_device([7, 7])
+    assert getattr(copied, form)
+    assert_same([read(original), read(copied)], [on_device([0, 1]), on_device([7, 7])])
+
+
+@law(
+    st.sampled_from(["update", "raw update", "copy_from", "update_from_state"]),
+    each=FORMS,
+    needs=NEEDS,
+    examples=5,
+)
+def test_loading_keeps_the_form(form: str, how: str) -> None:
+    """Values loaded into a Variable show through it, and its form stays."""
+    model, source = Holder(w=vector(form, 0)), Holder(w=vector(form, 3))
+    if how in ("update", "raw update"):
+        nnx.update(model, nnx.state(source) if how == "update" else as_pure(nnx.state(source)))
+    else:
+        getattr(model.w, how)(source.w)
+    assert getattr(model.w, form)
+    assert_same(read(model.w), on_device([3, 1]))
+
+
+@law(small_trees, filters(depth=0), each=FORMS, needs=NEEDS, examples=8)
+def test_conversion_roundtrip(form: str, graph: Node, only: Rule) -> None:
+    """`with_vars` converts the selected Variables in a copy, and converting back restores all."""
+    real = graph.build()
+    converted = with_vars(real, only=only.build(), **{form: True})
+    for path, leaf in state_of(graph.model()).items():
+        if isinstance(leaf, Cell):
+            assert getattr(follow(converted, path), form) == selects(only, path, leaf), path
+            assert not getattr(follow(real, path), form)
+    rebuilt = nnx.merge(*nnx.split(converted))
+    assert_same(outline_of(with_vars(rebuilt, **{form: False})), graph.outline())
+
+
+@law(each=FORMS, needs=NEEDS, examples=2)
+def test_conversion_refuses_sharing_unless_allowed(form: str) -> None:
+    """Converting a shared Variable raises, unless duplicates are allowed; then it stays shared."""
+    real = Node({"a": Var(), "b": Same()}).build()
+    pytest.raises(ValueError, with_vars, real, **{form: True})
+    converted = with_vars(real, allow_duplicates=True, **{form: True})
+    assert converted.a is converted.b and getattr(converted.a, form)
+
+
+@law(numbers(), flags(), needs=NEEDS, examples=3)
+def test_references_update_under_jax_jit(value: float, captured: bool) -> None:
+    """A write to a reference Variable inside plain `jax.jit` shows outside."""
+    model = Holder(w=vector("ref", value))
+
+    def double(argument: Any) -> None:
+        (model if captured else argument).w[...] *= 2
+
+    jax.jit(double)(None if captured else model)
+    assert_same(read(model.w), on_device([2 * value, 2]))
+
+
+@law(flags(), needs=NEEDS, examples=3)
+def test_bare_references_are_shared_state(through_jit: bool) -> None:
+    """A bare JAX reference is state, listed once; it stays shared, and `update` writes into it."""
+    reference = jax.new_ref(on_device([1, 2]))
+    model = Holder(a=reference, b=reference)
+    rebuilt = nnx.jit(lambda model: model)(model) if through_jit else nnx.merge(*nnx.split(model))
+    assert list(nnx.state(model)) == ["a"] and rebuilt.a is rebuilt.b
+    nnx.update(model, {"a": on_device([3, 4])})
+    assert_same([reference[...], as_pure(nnx.state(model))["a"]], [on_device([3, 4])] * 2)
+    pytest.raises(ValueError, nnx.Param, reference)
+
+
+@law(numbers(), needs=NEEDS, examples=2)
+def test_hijax_variables_pass_through_jax(value: float) -> None:
+    """Inside `jax.jit` and `jax.grad` a hijax Variable reads as its value and keeps its type."""
+
+    def square(variable: Any) -> Any:
+        assert isinstance(variable, nnx.Param) and not isinstance(variable, nnx.BatchStat)
+        assert (variable.note, variable.hijax, variable.ref) == ("a", True, False)
+        return (variable[...] * (variable + 0)).sum()
+
+    assert jax.jit(square)(vector("hijax", value)) == value**2 + 1
+
+
+@law(
+    st.lists(st.tuples(st.sampled_from(FORMS), flags()), max_size=3),
+    flags(),
+    needs=NEEDS,
+    examples=15,
+)
+def test_defaults_nest(choices: list[tuple[str, bool]], as_decorator: bool) -> None:
+    """`var_defaults` holds inside its block or function, and the outer default returns after it."""
+
+    def descend(expected: dict[str, bool], rest: list[tuple[str, bool]]) -> None:
+        if rest and as_decorator:
+            nnx.var_defaults(**dict(rest[:1]))(descend)(expected | dict(rest[:1]), rest[1:])
+        elif rest:
+            with nnx.var_defaults(**dict(rest[:1])):
+                descend(expected | dict(rest[:1]), rest[1:])
+        variable = nnx.Param(on_device([0, 1]))
+        assert {form: getattr(variable, form) for form in FORMS} == expected
+
+    descend(dict.fromkeys(FORMS, False), choices)
+
+
+@law(
+    st.sampled_from(FORMS),
+    st.sampled_from(["keyword", "pair", "whole", "delete", "initialiser"]),
+    needs=NEEDS,
+    examples=15,
+)
+def test_form_is_no_ordinary_metadata(form: str, how: str) -> None:
+    """A Variable's form cannot be changed or contradicted through its metadata, only restated."""
+    variable = nnx.Param(on_device([0, 1]))
+    attempts = {
+        "keyword": lambda on: variable.set_metadata(**{form: on}),
+        "pair": lambda on: variable.set_metadata(form, on),
+        "whole": lambda on: variable.set_metadata({form: on}),
+        "delete": lambda on: on and variable.del_metadata(form),
+        "initialiser": lambda on: nnx.Param(
+            nnx.with_metadata(on_device, **{form: on})(0), **{form: False}
+        ),
+    }
+    attempts[how](False)
+    pytest.raises(ValueError, attempts[how], True)
+    assert getattr(nnx.Param(nnx.with_metadata(on_device, **{form: True})([0, 1])), form)

@@ -1,0 +1,1 @@
+"""What Flax offers and assumes: names, signatures, defaults, warnings."""

@@ -1,0 +1,1 @@
+"""Arbitrary module graphs, and the other things that the object model is made of."""

@@ -1,0 +1,50 @@
+"""Edits that apply alike to Python's containers and to NNX's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from flax import nnx
+
+from nnx_verify.flax_api import is_variable, read
+from nnx_verify.models.arrays import on_device
+
+
+@dataclass(frozen=True)
+class Edit:
+    op: str
+    at: Any = 0  # an index, a key, or the bounds of a slice
+
+
+def item(number: int, static: bool = False) -> Any:
+    """A Param, or something static as a function is. Either can be told by its number."""
+    return f"function {number}" if static else nnx.Param(on_device(number))
+
+
+def label(x: Any) -> Any:
+    if isinstance(x, list | tuple):
+        return [label(part) for part in x]
+    return f"Param {read(x)}" if is_variable(x) else x
+
+
+def result_of(edit: Edit, container: Any, new: Any) -> Any:
+    """What the edit returns, or the lookup error that it raises."""
+    at = slice(*edit.at) if isinstance(edit.at, tuple) else edit.at
+    try:
+        match edit.op:
+            case "append":
+                return container.append(new)
+            case "extend":
+                return container.extend([new])
+            case "update":
+                return container.update({at: new})
+            case "reverse" | "clear":
+                return getattr(container, edit.op)()
+            case "set" if isinstance(at, slice):
+                return container.__setitem__(at, [*container[at], new][1:])
+            case "set":
+                return container.__setitem__(at, new)
+            case "insert" | "setdefault" | "get":
+                return label(getattr(container, edit.op)(at, new))
+        return label(getattr(container, edit.op)(at))
+    except LookupError as error:
+        return type(error).__name__
