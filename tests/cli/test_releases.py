@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from nnx_verify.cli import sides
 from nnx_verify.releases.cache import cache_folder
+from nnx_verify.report.finding import Finding
+from nnx_verify.report.model import Environment, Run
 
 
 def versions(result):
@@ -132,7 +135,7 @@ def test_diff_of_a_suite_that_loads_on_neither_side_is_not_green(cli):
     cli.write({"toy/test_broken.py": "from flax.nnx import Gone"})
     result = cli("diff", "installed", "installed")
     assert (result.status, result.findings) == (3, {})
-    assert "collection.test_broken" in result.text
+    assert "cannot import name 'Gone'" in result.text
 
 
 def test_diff_does_not_run_old_when_new_cannot_be_installed(cli):
@@ -161,3 +164,18 @@ def test_cache_is_shown_and_cleared(cli, monkeypatch):
     assert "0.10.1-abc" in cli("cache").text
     assert cli("cache", "clear").status == 0
     assert not list(cache_folder().iterdir())
+
+
+def test_a_diff_of_subjects_hands_the_old_state_to_the_new_run(cli, monkeypatch):
+    requests = []
+
+    def check(target, request):
+        requests.append(request)
+        return Run(Environment("1", "1", "3"), [Finding("subjects.law[a]", "passed", "")])
+
+    monkeypatch.setattr(sides, "check", check)
+    Path("mine.py").touch()
+    assert cli("diff", "installed", "installed", "--subjects", "mine.py", workers=None).status == 0
+    (saving,), (loading,) = (request.pytest_args for request in requests)
+    assert loading == saving.replace("--nnx-save-state=", "--nnx-load-state=") != saving
+    assert {request.subjects for request in requests} == {Path("mine.py").resolve()}

@@ -34,6 +34,8 @@ def add_suite_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _path(text: str) -> Path:
+    if text.strip() in ("", "-"):
+        raise argparse.ArgumentTypeError(f"give the name of a file, not {text!r}")
     return Path(text).expanduser()
 
 

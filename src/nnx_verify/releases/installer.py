@@ -39,6 +39,7 @@ def choose_python(requires: str, day: datetime | None) -> str:
         for each in json.loads(listed)
         if each["implementation"] == "cpython" and each["variant"] == "default"
     }
+    found[Version(platform.python_version().rstrip("+"))] = sys.executable
     for wanted in (proven, allowed):
         if fitting := list(wanted.filter(found)):
             return found[min(fitting)]

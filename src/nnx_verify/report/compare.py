@@ -45,14 +45,16 @@ def compare(old: Run, new: Run) -> Diff:
         for id in ids
         if (difference := _difference(id, before.get(id), after.get(id), same_cases))
     ]
+    on_both = sorted(id for id in failing & before.keys() if before[id].status == "failed")
+    unjudged = {id: before[id].detail for id in on_both if id in old.environment.no_verdict}
+    unjudged |= {id: after[id].detail for id in on_both if id in new.environment.no_verdict}
     return Diff(
         old.environment,
         new.environment,
         sorted(differences, key=_rank),
-        compared=len((old.checked | new.checked) - left_out),
-        failing_on_both=sorted(
-            id for id in failing & before.keys() if before[id].status == "failed"
-        ),
+        compared=len((old.checked | new.checked) - left_out - unjudged.keys()),
+        failing_on_both=on_both,
+        unjudged=unjudged,
         not_compared=len((old.checked | new.checked) & left_out),
     )
 

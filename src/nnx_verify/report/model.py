@@ -92,12 +92,8 @@ class Diff:
     compared: int = 0
     failing_on_both: list[str] = field(default_factory=list)
     not_compared: int = 0
-
-    @property
-    def unjudged(self) -> list[str]:
-        """Checks that look alike on both sides only because one gave no verdict."""
-        no_verdict = {*self.old.no_verdict, *self.new.no_verdict}
-        return [id for id in self.failing_on_both if id in no_verdict]
+    # Checks that look alike on both sides only because one gave no verdict, each with why.
+    unjudged: dict[str, str] = field(default_factory=dict)
 
 
 Report = list[Run] | Diff

@@ -123,9 +123,10 @@ def _of_diff(diff: Diff) -> Outline:
     else:
         verdict = f"No differences in {count(diff.compared, 'check')}."
     if diff.unjudged:
-        verdict += f" But {count(len(diff.unjudged), 'check')} gave no verdict: `run` says why."
+        verdict += f" {count(len(diff.unjudged), 'check')} gave no verdict."
     title = f"nnx-verify diff: {diff.old.name} -> {diff.new.name}"
-    entries = problems + _by_cause(diff.differences)
+    unjudged = [Entry("failed", id, reason) for id, reason in diff.unjudged.items()]
+    entries = problems + unjudged + _by_cause(diff.differences)
     return Outline(title, verdict, [(diff.old, "old"), (diff.new, "new")], entries, _notes(diff))
 
 
@@ -155,8 +156,10 @@ def _by_cause(differences: list[Difference]) -> list[Entry]:
             change.kind if change.kind in ("numbers", "new") else _way(change.aspect, change.after)
             for change in each.changes
         )
-        routine = each.status == "added" and each.after == "passed"
-        causes[routine or bug or law, routine or (each.before, each.after), ways].append(each)
+        # Checks that merely arrive, or that the new run lacks, need no entry each.
+        routine = each.after is None or (each.status == "added" and each.after == "passed")
+        cause = each.status if routine else (bug or law, each.before, each.after, ways)
+        causes[cause].append(each)
     entries = []
     for first, *others in causes.values():
         text = first.detail

@@ -33,6 +33,7 @@ def to_json(report: Report) -> str:
             "compared": report.compared,
             "not_compared": report.not_compared,
             "failing_on_both": report.failing_on_both,
+            "unjudged": report.unjudged,
         }
         findings = msgspec.to_builtins(report.differences)
     else:
