@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "run the suite on one or more targets",
     "diff": "say what broke or changed between two targets or saved reports",
     "bisect": "find the first release where a law or observation changed",
+    "export": "write a finding as a stand-alone regression test",
     "merge": "join the reports of shards or targets into one",
     "cache": "show or clear the cached environments",
 }

@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+# As on a machine without this project: importing either name raises.
+WITHOUT_US = """
+import sys, pytest
+sys.modules["nnx_verify"] = sys.modules["hypothesis"] = None
+sys.exit(pytest.main(sys.argv[1:]))
+"""
+
+
+@pytest.fixture
+def run_alone(tmp_path):
+    """Runs exported files, and gives each one's verdict: passed, skipped or the error's type."""
+
+    def run(*paths, prelude=""):
+        results = tmp_path / "results.xml"
+        options = ["--disable-plugin-autoload", "-pno:cacheprovider", f"--config-file={os.devnull}"]
+        options += ["--continue-on-collection-errors", "--tb=line", f"--junit-xml={results}"]
+        variables = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+        command = [sys.executable, "-c", prelude + WITHOUT_US, *options, f"--rootdir={tmp_path}"]
+        subprocess.run([*command, *paths], cwd=tmp_path, env=variables, check=False)
+        return dict(map(verdict_of, ElementTree.parse(results).iter("testcase")))
+
+    return run
+
+
+def verdict_of(case):
+    name = (case.get("classname") or case.get("name")).rpartition(".")[2]
+    for event in case:
+        if event.tag == "failure":
+            kind = event.get("message").partition(":")[0].rpartition(".")[2]
+            return name, "AssertionError" if event.get("message").startswith("assert ") else kind
+        if event.tag in ("skipped", "error"):
+            return name, event.tag
+    return name, "passed"
