@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from nnx_verify.export.evidence import last_report
+
 
 def test_green_run_writes_every_format(cli):
     result = cli("run", "--html", "a/page.html", "--markdown", "a/summary.md", workers=2)
@@ -15,6 +17,7 @@ def test_green_run_writes_every_format(cli):
     assert result.report["environments"][0]["python"].startswith("3.")
     assert "toy.steady" in Path("a/page.html").read_text()
     assert "3 passed" in Path("a/summary.md").read_text()
+    assert last_report().read_text() == Path("out.json").read_text()
 
 
 def test_whatever_gives_no_verdict_is_a_failure(cli):

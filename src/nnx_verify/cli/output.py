@@ -9,6 +9,7 @@ from rich.console import Console
 
 from nnx_verify.cli.exit_status import exit_status
 from nnx_verify.cli.options import FORMATS
+from nnx_verify.export.evidence import remember
 from nnx_verify.report.markdown import to_markdown
 from nnx_verify.report.model import Report, ReportError
 from nnx_verify.report.storage import to_json, write_atomically
@@ -31,6 +32,7 @@ def check_destinations(arguments: argparse.Namespace, inputs: Iterable[Path] = (
 
 
 def deliver(report: Report, arguments: argparse.Namespace) -> int:
+    remember(report)
     # Files first: a closed pipe ends the printing, and must not cost the report.
     try:
         for name, path in _destinations(arguments).items():
