@@ -1,0 +1,72 @@
+"""`eval_shape`, `make_jaxpr` and `checkify` report on a function without changing its meaning."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from hypothesis import strategies as st
+from jax.experimental import checkify
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import read, write
+from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.counters import accumulate, counter
+from nnx_verify.models.transforms.outlines import assert_alike, outline
+from nnx_verify.models.transforms.passages import Trip
+from nnx_verify.models.transforms.programs import Cell, on_host
+from nnx_verify.models.transforms.styles import Style
+from nnx_verify.snapshots import values
+from nnx_verify.strategies.transforms import styles, trips
+
+
+@law(trips(transforms=["eval_shape"]), examples=18)
+def test_eval_shape_outlines_the_result(trip: Trip) -> None:
+    """`eval_shape` gives the plain result without its numbers, and leaves the arguments alone."""
+    got = trip.transformed()
+    assert_same(outline(got["out"]), outline(trip.plain()["out"]))
+    assert all(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in values(got["out"]).values())
+    assert_alike((got["a"], got["b"]), trip.program.arguments(on_host)[:2])
+
+
+@law(trips(transforms=["make_jaxpr"]), examples=12, needs=["nnx.make_jaxpr"])
+def test_make_jaxpr_leaves_the_arguments_alone(trip: Trip) -> None:
+    """`make_jaxpr` has one output for each distinct array of the result, and writes nothing."""
+    got = trip.transformed()
+    assert len(got["out"][0].out_avals) == (2 if trip.program.returns == "module" else 1)
+    assert_alike((got["a"], got["b"]), trip.program.arguments(on_host)[:2])
+
+
+@law(styles(transform="make_jaxpr"), examples=4, needs=["nnx.make_jaxpr"])
+def test_jaxpr_computes_the_plain_result(style: Style) -> None:
+    """Evaluated on the arguments' arrays, the jaxpr gives what the function does."""
+
+    def f(model: Any, label: str, x: Any) -> Any:
+        return len(label) * accumulate(model, x)
+
+    model, x = counter(), on_device([1, 1])
+    with style.defaults():
+        closed = style.apply(nnx.make_jaxpr, f, static_argnums=1)(model, "abc", x)
+    got = jax.core.eval_jaxpr(closed.jaxpr, closed.consts, *jax.tree.leaves(model), x)
+    assert_same(got, [f(counter(on_host), "abc", on_host([1, 1]))])
+
+
+@law(
+    styles(), st.booleans(), st.sampled_from([1.0, 0.0, -1.0]), examples=12, needs=["nnx.checkify"]
+)
+def test_checkify_reports_the_enabled_errors(style: Style, floats: bool, value: float) -> None:
+    """User checks are on by default and float checks on request; state is updated either way."""
+
+    def f(model: Any) -> Any:
+        checkify.check(read(model.held) != 0, "zero")
+        write(model.held, read(model.held) + 1)
+        return jnp.log(read(model.held) - 1)
+
+    model = Cell(held=nnx.Param(on_device(value)))
+    options = {"errors": checkify.nan_checks | checkify.user_checks} if floats else {}
+    with style.defaults():
+        error, _ = nnx.checkify(f, **options, **style.keywords)(model)
+    expected = "zero" if value == 0 else "nan" if value < 0 and floats else ""
+    assert_same((error.get() or "").partition(" ")[0], expected)
+    assert_same(read(model.held), on_host(value + 1))

@@ -1,0 +1,124 @@
+"""Sharding names follow the axes that `vmap`, `pmap` and `scan` remove and add."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import strategies as st
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import metadata, read, sharding_key, write
+from nnx_verify.flax_api_transforms import eager_sharding
+from nnx_verify.models.transforms.outlines import traced
+from nnx_verify.models.transforms.passages import Passage
+from nnx_verify.models.transforms.programs import Cell
+from nnx_verify.models.transforms.styles import Style
+from nnx_verify.strategies.transforms import count_passages, passages, styles
+
+MAPS = ["vmap", "pmap", "scan"]
+
+
+def named(kind: type, names: tuple[str, ...], value: Any = None) -> Any:
+    value = np.ones((1,) * len(names), np.float32) if value is None else value
+    return kind(value, **{sharding_key(): names}, nickname=tuple(name[0] for name in names))
+
+
+def names_of(variable: Any) -> Any:
+    return tuple(metadata(variable)[sharding_key()])
+
+
+def with_layers(names: tuple[str, ...], axis: int) -> tuple[str, ...]:
+    return (*names[:axis], "layers", *names[axis:])
+
+
+def tracking(passage: Passage, f: Any, **axes: Any) -> Any:
+    """`f` under the transform, with "layers" as the name of the mapped axis."""
+    lift, style = getattr(nnx, passage.transform), passage.style
+    if style.updates:
+        names = {nnx.PARTITION_NAME: "layers", "nickname": "l"}
+        return style.apply(lift, f, transform_metadata=names, **axes)
+    options = axes | {"partition": "layers"} | ({"graph": style.graph} if style.explicit else {})
+    if axes["in_axes"] == axes["out_axes"] == 0:
+        del options["in_axes"], options["out_axes"]
+    renamed = (
+        nnx.transform_metadata(**options)(f)
+        if style.decorator
+        else nnx.transform_metadata(f, **options)
+    )
+    return style.apply(lift, renamed, **axes)
+
+
+@law(
+    passages(transforms=MAPS),
+    st.sampled_from([(0, 0), (0, 1), (1, 0), (2, 2)]),
+    st.booleans(),
+    examples=4 * count_passages(MAPS),
+)
+def test_the_mapped_name_is_removed_inside_and_added_outside(
+    passage: Passage, axes: tuple[int, int], writes: bool
+) -> None:
+    """Inside, a Variable lacks the name of the mapped axis; outside, old and new ones have it."""
+    own, seen = ("rows", "cols"), []
+
+    def f(model: Any) -> Any:
+        seen.append(names_of(model.held))
+        if writes:
+            write(model.held, 2 * read(model.held))
+        return Cell(held=named(nnx.Param, own, read(model.held)))
+
+    def run() -> Any:
+        model = Cell(held=named(nnx.Param, with_layers(own, axes[0])))
+        made = tracking(passage, f, in_axes=axes[0], out_axes=axes[1])(model)
+        return names_of(model.held), names_of(made.held)
+
+    with passage.style.defaults(), eager_sharding(False):
+        assert_same([traced(run), seen[-1]], [[with_layers(own, axis) for axis in axes], own])
+
+
+@law(
+    passages(transforms=MAPS, modes=["updates"]),
+    st.permutations([None, 0, 1]).map(tuple),
+    examples=12,
+)
+def test_names_follow_each_filter(passage: Passage, axes: tuple[int | None, ...]) -> None:
+    """With `StateAxes`, each Variable loses the name on its own axis, and shared ones lose none."""
+    kinds, seen = [nnx.Param, nnx.BatchStat, nnx.Cache], []
+    outside = [("rows",) if axis is None else with_layers(("rows",), axis) for axis in axes]
+
+    def all_names(model: Any) -> Any:
+        return [names_of(getattr(model, kind.__name__)) for kind in kinds]
+
+    def run() -> Any:
+        model = Cell(
+            **{k.__name__: named(k, names) for k, names in zip(kinds, outside, strict=True)}
+        )
+        in_axes = (nnx.StateAxes(dict(zip(kinds, axes, strict=True))),)
+        tracking(passage, lambda m: seen.append(all_names(m)), in_axes=in_axes, out_axes=0)(model)
+        return all_names(model)
+
+    with eager_sharding(False):
+        assert_same([traced(run), seen[-1]], [outside, [("rows",)] * 3])
+
+
+@law(passages(transforms=MAPS, modes=["updates"]), examples=3, needs=["nnx.Rngs.fork"])
+def test_other_tuples_follow_the_axis_too(passage: Passage) -> None:
+    """Each further entry of `transform_metadata` leaves and rejoins the tuple that it names."""
+    seen = []
+
+    def run() -> Any:
+        model = Cell(held=named(nnx.Param, ("rows", "layers")))
+        tracking(passage, lambda m: seen.append(m.held.nickname), in_axes=1, out_axes=0)(model)
+        return model.held.nickname
+
+    with eager_sharding(False):
+        assert_same([traced(run), seen[-1]], [("r", "l"), ("r",)])
+
+
+@law(styles(), examples=3)
+def test_a_wrong_name_is_refused(style: Style) -> None:
+    """Mapping over an axis that has another name than the one given is an error."""
+    with style.defaults(), eager_sharding(False), pytest.raises((ValueError, AssertionError)):
+        mapped = tracking(Passage("vmap", style), lambda model: None, in_axes=0, out_axes=0)
+        mapped(Cell(held=named(nnx.Param, ("rows", "layers"))))

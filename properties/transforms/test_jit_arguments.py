@@ -1,0 +1,211 @@
+"""`jit` and its partials: static and donated arguments, shardings, methods and repeated calls."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pytest
+from flax import nnx
+from flax.errors import TraceContextError
+from hypothesis import strategies as st
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import read, write
+from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.counters import accumulate, counter
+from nnx_verify.models.transforms.meshes import on_grid
+from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
+from nnx_verify.models.transforms.passages import Passage
+from nnx_verify.models.transforms.prefixes import by_type
+from nnx_verify.models.transforms.programs import Cell, Program, on_host
+from nnx_verify.models.transforms.styles import Style
+from nnx_verify.strategies.transforms import (
+    FILTERING_MODES,
+    WITHOUT_UPDATES,
+    count_passages,
+    modes_of,
+    one_of,
+    passages,
+    styles,
+)
+
+JITS = ["jit", "jit_partial"]
+SPELLINGS = ["number", "numbers", "negative", "name", "names", "both"]
+
+
+def static_option(spelling: str, position: int) -> dict[str, Any]:
+    name = ("first", "second", "third")[position]
+    return {
+        "number": {"static_argnums": position},
+        "numbers": {"static_argnums": [position]},
+        "negative": {"static_argnums": position - 3},
+        "name": {"static_argnames": name},
+        "names": {"static_argnames": [name]},
+        "both": {"static_argnums": position, "static_argnames": name},
+    }[spelling]
+
+
+@law(
+    styles(),
+    one_of([(spelling, position) for spelling in SPELLINGS for position in range(3)]),
+    st.sampled_from([True, True, False]),
+    examples=54,
+)
+def test_static_arguments_stay_python_values(
+    style: Style, static: tuple[str, int], sharded: bool
+) -> None:
+    """A static argument arrives as it is, and `in_shardings` describes only the others."""
+    position = static[1]
+
+    def f(first: Any, second: Any, third: Any) -> Any:
+        rest = [first, second, third]
+        label = rest.pop(position)
+        return Cell(y=nnx.Param(accumulate(*rest)), label=label)
+
+    def play(g: Any, array: Any) -> Any:
+        arguments = [counter(array), array([1, 1])]
+        arguments.insert(position, "static")
+        return arguments, g(*arguments)
+
+    options = static_option(*static)
+    with style.defaults():
+        if sharded:
+            options["in_shardings"] = on_grid("rows"), on_grid()
+        got = traced(lambda: play(style.apply(nnx.jit, f, **options), on_device))
+    assert_same(outline(got), outline(play(f, on_host)))
+
+
+@law(
+    passages(transforms=JITS),
+    st.sampled_from(["nothing", "donate_argnums", "donate_argnames"]),
+    st.booleans(),
+    examples=4 * count_passages(JITS),
+)
+def test_a_donated_module_stays_usable(passage: Passage, donated: str, listed: bool) -> None:
+    """Donating a module uses up its old buffers and gives it new ones, written or not."""
+    model, plain, x, style = counter(), counter(on_host), on_host([1, 1]), passage.style
+    old = read(model.total)
+    which = 0 if donated == "donate_argnums" else "model"
+    options = {} if donated == "nothing" else {donated: (which,) if listed else which}
+    with style.defaults():
+        if passage.transform == "jit_partial":
+            step = nnx.jit_partial(accumulate, model, **options, **style.keywords)
+        else:
+            jitted = style.apply(nnx.jit, accumulate, **options)
+            step = partial(style.call, jitted, model=model)
+        assert_same(step(x=x), accumulate(plain, x))
+    assert_alike(model, plain)
+    assert old.is_deleted() == (donated != "nothing")
+
+
+@law(
+    passages(transforms=JITS, modes=FILTERING_MODES),
+    st.booleans(),
+    examples=2 * count_passages(JITS),
+)
+def test_shardings_place_each_variable(passage: Passage, split: bool) -> None:
+    """Written Variables and results lie as `in_shardings` and `out_shardings` ask."""
+    model, plain, x, style = counter(), counter(on_host), on_host([1, 1]), passage.style
+    asked = {nnx.Param: on_grid("cols" if split else "rows"), nnx.BatchStat: on_grid("rows")}
+
+    def f(model: Any, x: Any) -> Any:
+        y = accumulate(model, x)
+        return Cell(weight=nnx.Param(y), total=nnx.BatchStat(y + x))
+
+    with style.defaults():
+        prefix = by_type(style, model, asked, nnx.StateSharding)
+        options = {"in_shardings": (prefix, on_grid()), "out_shardings": prefix}
+        if passage.transform == "jit_partial":
+            made = nnx.jit_partial(f, model, **options, **style.keywords)(x)
+        else:
+            made = style.apply(nnx.jit, f, **options)(model, x)
+    assert_alike([model, made], [plain, f(plain, x)])
+    for variable in (model.total, made.weight, made.total):
+        assert read(variable).sharding.is_equivalent_to(asked[type(variable)], 1)
+
+
+@law(styles(), examples=6)
+def test_jit_decorates_methods(style: Style) -> None:
+    """A jitted method gets its instance as `self`, whether looked up on it or on the class."""
+    with style.defaults():
+
+        class Counter(Cell):
+            step = style.apply(nnx.jit, accumulate)
+
+        model, plain = counter(kind=Counter), counter(on_host)
+        x = on_host([1, 1])
+        got = [style.call(model.step, x=x), Counter.step(model, x)]
+    assert_same(got, [accumulate(plain, x), accumulate(plain, x)])
+
+
+@law(
+    passages(transforms=[*JITS, "cached_partial"]),
+    st.lists(st.sampled_from(["call", "write"]), min_size=2, max_size=5).map(tuple),
+    examples=2 * count_passages([*JITS, "cached_partial"]),
+)
+def test_calls_follow_outside_writes_without_retracing(
+    passage: Passage, events: tuple[str, ...]
+) -> None:
+    """Each call sees the values that the module has by then, and only the first one traces."""
+    model, plain, x, traces = counter(), counter(on_host), on_host([1, 1]), []
+
+    def f(model: Any, x: Any) -> Any:
+        traces.append(1)
+        return accumulate(model, x)
+
+    with passage.style.defaults():
+        if passage.transform == "jit_partial":
+            step = nnx.jit_partial(f, model, **passage.style.keywords)
+        else:
+            step = partial(passage.style.apply(nnx.jit, f), model)
+        if passage.transform == "cached_partial":
+            step = nnx.cached_partial(step.func, model, **passage.style.keywords)
+        for index, event in enumerate(["call", *events, "call"]):
+            if event == "call":
+                assert_same(step(x), accumulate(plain, x))
+            else:
+                write(model.weight, on_device([index, -1]))
+                write(plain.weight, on_host([index, -1]))
+    assert_alike(model, plain)
+    assert len(traces) == 1
+
+
+@law(
+    styles(),
+    st.lists(
+        st.sampled_from([1, 2, True, 1.0, "1", None, (1,), -1, -2]), min_size=2, max_size=3
+    ).map(tuple),
+    examples=12,
+    pinned=[(Style(), (-1, -2))],
+)
+def test_static_attributes_are_seen_and_kept(style: Style, labels: tuple[Any, ...]) -> None:
+    """One jitted function serves modules that differ in a static attribute, and changes none."""
+    with style.defaults():
+        jitted = style.apply(nnx.jit, lambda model: Cell(label=model.label))
+        for label in labels:
+            model = Cell(label=label)
+            assert jitted(model).label == label
+            assert_same(repr(model.label), repr(label))
+
+
+@law(styles(transform="jit_partial", modes=WITHOUT_UPDATES), examples=4, needs=["nnx.jit_partial"])
+def test_jit_partial_follows_or_refuses_later_variables(style: Style) -> None:
+    """A module passed to a `jit_partial` at call time is updated, or else refused."""
+    program = Program()
+    with style.defaults(), suppress(ValueError):
+        got = program.play(
+            lambda a, b, x: style.call(
+                nnx.jit_partial(program.function(), a, **style.keywords), b=b, x=x
+            )
+        )
+        assert_alike(got, program.play(program.run, on_host))
+
+
+@law(one_of(modes_of("jit_partial")), examples=2, needs=["nnx.jit_partial"])
+def test_jit_partial_refuses_to_write_from_another_trace(mode: str) -> None:
+    """Called inside another transform, a `jit_partial` cannot leak tracers into its module."""
+    model = counter()
+    with Style(mode).defaults(), pytest.raises(TraceContextError):
+        traced(partial(nnx.jit_partial(accumulate, model), on_host([1, 1])))
+    assert_alike(model, counter(on_host))

@@ -1,0 +1,214 @@
+"""Axes, shardings and filters given per argument: what they select, and when they are refused."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import strategies as st
+from jax.sharding import PartitionSpec
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import read
+from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.meshes import grid, on_grid
+from nnx_verify.models.transforms.passages import Passage
+from nnx_verify.models.transforms.programs import Cell, held, hold
+from nnx_verify.models.transforms.styles import Style
+from nnx_verify.strategies.transforms import (
+    WITHOUT_UPDATES,
+    count_passages,
+    modes_of,
+    one_of,
+    passages,
+    styles,
+)
+
+PREFIXED = ["vmap", "pmap", "scan", "jit", "shard_map", "transform_metadata"]
+GRAPH_MODES = ["updates", "graph"]
+
+
+def choices(transform: str) -> tuple[Any, Any]:
+    """Two prefixes of the kind that `transform` takes."""
+    if transform.startswith("jit"):
+        return on_grid("rows"), on_grid(None, "rows")
+    if transform == "shard_map":
+        return PartitionSpec("rows"), PartitionSpec(None, "rows")
+    return 0, 1
+
+
+def with_prefixes(passage: Passage, f: Any, ins: Any, outs: Any) -> Any:
+    name, style = passage.transform, passage.style
+    match name:
+        case "jit":
+            return style.apply(nnx.jit, f, in_shardings=ins, out_shardings=outs)
+        case "jit_partial":
+            return lambda *args: nnx.jit_partial(
+                f, *args, in_shardings=ins, out_shardings=outs, **style.keywords
+            )()
+        case "shard_map":
+            return style.apply(nnx.shard_map, f, mesh=grid(), in_specs=ins, out_specs=outs)
+        case "transform_metadata":
+            axes = {"in_axes": ins, "out_axes": outs}
+            return nnx.transform_metadata(f, **axes, partition=None, graph=style.graph)
+    return style.apply(getattr(nnx, name), f, in_axes=ins, out_axes=outs)
+
+
+def square(transform: str) -> Any:
+    """A Param that either of the two `choices` can split."""
+    return nnx.Param(on_device(np.ones((1, 1) if transform == "pmap" else (2, 2))))
+
+
+@law(
+    passages(transforms=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
+    st.sampled_from(["module", "nested", "same"]),
+    examples=2 * count_passages([*PREFIXED, "jit_partial"], GRAPH_MODES),
+)
+def test_arguments_that_disagree_on_an_alias_are_refused(passage: Passage, second: str) -> None:
+    """A Variable that two arguments share cannot have two axes or two shardings."""
+    one, other = choices(passage.transform)
+    a = Cell(held=square(passage.transform))
+    b = a if second == "same" else hold(second, a.held)
+    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing"):
+        with_prefixes(passage, lambda a, b: (), (one, other), one)(a, b)
+
+
+@law(
+    passages(transforms=PREFIXED, modes=GRAPH_MODES),
+    st.booleans(),
+    examples=2 * count_passages(PREFIXED, GRAPH_MODES),
+)
+def test_results_that_disagree_on_an_alias_are_refused(passage: Passage, new: bool) -> None:
+    """A returned Variable cannot have another axis or sharding than its alias has."""
+    one, other = choices(passage.transform)
+
+    def f(a: Any) -> Any:
+        shared = nnx.Param(read(a.held)) if new else a.held
+        return Cell(held=shared), Cell(held=shared)
+
+    outs = (one if new else other), other
+    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing"):
+        with_prefixes(passage, f, (one,), outs)(Cell(held=square(passage.transform)))
+
+
+@law(styles(modes=GRAPH_MODES), st.booleans(), examples=4, needs=["nnx.prefix"])
+def test_filters_that_disagree_on_an_alias_are_refused(style: Style, agree: bool) -> None:
+    """Two arguments may share a Variable just when their filters give it the same axis."""
+    a = Cell(held=square("vmap"))
+    b = Cell(held=a.held, own=nnx.BatchStat(on_device(0)))
+    first, second = {nnx.Param: 0}, {nnx.Param: 0 if agree else 1, ...: None}
+    with style.defaults():
+        if style.updates:
+            axes = nnx.StateAxes(first), nnx.StateAxes(second)
+        else:
+            axes = tuple(
+                nnx.prefix((a, b), f, graph=True)[i]
+                for i, f in enumerate([first | {...: None}, second])
+            )
+        mapped = style.apply(nnx.vmap, lambda a, b: read(held(b)), in_axes=axes)
+        if agree:
+            assert_same(mapped(a, b), read(a.held))
+        else:
+            with pytest.raises(ValueError, match=r"(?i)aliasing"):
+                mapped(a, b)
+
+
+@law(
+    passages(transforms=[*PREFIXED[:-1], "jit_partial"], modes=WITHOUT_UPDATES),
+    examples=count_passages([*PREFIXED[:-1], "jit_partial"], WITHOUT_UPDATES),
+    needs=["config.nnx_graph_updates"],
+)
+def test_filters_need_graph_updates(passage: Passage) -> None:
+    """`StateAxes` and `StateSharding` are refused by name where there are no graph updates."""
+    one, _ = choices(passage.transform)
+    kind = nnx.StateAxes if isinstance(one, int) else nnx.StateSharding
+    for ins, outs in [((kind({...: one}),), one), ((one,), kind({...: one}))]:
+        with passage.style.defaults(), pytest.raises(ValueError, match=kind.__name__):
+            copy = with_prefixes(passage, lambda a: Cell(held=nnx.Param(read(a.held))), ins, outs)
+            copy(Cell(held=square(passage.transform)))
+
+
+@law(passages(transforms=PREFIXED), examples=count_passages(PREFIXED), needs=["nnx.prefix"])
+def test_prefixes_of_another_mode_are_refused(passage: Passage) -> None:
+    """A prefix that is a Variable, or that `nnx.prefix` made for another mode, is refused."""
+    one, _ = choices(passage.transform)
+    model, style = Cell(held=square(passage.transform)), passage.style
+    wrong = [nnx.Param(one)]
+    wrong += [nnx.prefix(model, {...: one}, graph=False)] if style.graph else []
+    wrong += [] if style.mode == "graph" else [nnx.prefix(model, {...: one}, graph=True)]
+    for prefix in wrong:
+        for ins, outs in [((prefix,), one), ((one,), prefix)]:
+            with style.defaults(), pytest.raises(ValueError, match=r"(?i)prefixes"):
+                with_prefixes(passage, lambda a: a, ins, outs)
+
+
+@law(styles(modes=WITHOUT_UPDATES), st.booleans(), examples=8, needs=["nnx.prefix"])
+def test_prefix_asks_about_each_variable_by_its_path(style: Style, as_function: bool) -> None:
+    """`nnx.prefix` takes the first filter that matches, or calls a function with each path."""
+    model = Cell(
+        a=nnx.Param(on_device(0)), b=Cell(c=nnx.Param(on_device(0)), d=nnx.Cache(on_device(0)))
+    )
+    by_path = {("a",): 1, ("b", "c"): 2, ("b", "d"): 3}
+    filters = {nnx.PathContains("c"): 2, nnx.Param: 1, ...: 3}
+    mode = {"graph": style.graph} if style.explicit else {}
+    with style.defaults():
+        prefix = nnx.prefix(
+            model, (lambda path, _: by_path[path]) if as_function else filters, **mode
+        )
+        with pytest.raises(ValueError):
+            nnx.prefix(model, {nnx.Param: 0}, **mode)
+    assert_same([jax.tree.leaves(prefix), isinstance(prefix, Cell)], [[1, 2, 3], not style.graph])
+
+
+@law(
+    one_of(["StateAxes", "StateSharding"]), st.sampled_from(["dict", "pairs", "state"]), examples=6
+)
+def test_filter_tables_are_values(kind: str, source: str) -> None:
+    """A `StateAxes` or `StateSharding` gives the first match, and equals one with the same rows."""
+    make, rows = getattr(nnx, kind), {nnx.PathContains("a"): 1, nnx.Param: 2}
+    given = {"dict": rows, "pairs": list(rows.items()), "state": nnx.State({"a": 1, "b": 2})}
+    table, param = make(given[source]), nnx.Param(on_device(0))
+    assert_same([table.map_prefix((name,), param) for name in "ab"], [1, 2])
+    with pytest.raises(ValueError):
+        table.map_prefix(("c",), nnx.Cache(on_device(0)))
+    assert table == make(given[source]) and hash(table) == hash(make(given[source]))
+    for other in [dict.fromkeys(rows, 1), {nnx.Cache: 1, nnx.Param: 2}]:
+        assert make(rows) != make(other)
+    assert table != "something else"
+
+
+def bad_axes(fault: str) -> tuple[Any, Any, str]:
+    """`in_axes` and `out_axes` that `scan` documents as wrong, and what its message must name."""
+    carry = nnx.Carry
+    return {
+        "two carries in": ((carry, carry), (carry, 0), "Carry"),
+        "two carries out": ((carry, 0), (carry, carry), "Carry"),
+        "nested carry in": (((carry,), 0), (carry, 0), "Carry"),
+        "nested carry out": ((carry, 0), ((carry,), 0), "Carry"),
+        "no carry in": ((0, 0), (carry, 0), "Carry"),
+        "no carry out": ((carry, 0), (0, 0), "Carry"),
+        "one carry for two arguments": (carry, carry, "Carry"),
+        "broadcast result": ((carry, 0), (carry, None), "broadcast"),
+        "broadcast state": ((carry, 0), (carry, nnx.StateAxes({...: None})), "broadcast|StateAxes"),
+        "carried state": ((carry, 0), (carry, nnx.StateAxes({...: carry})), "carry|StateAxes"),
+        "filters on an argument": ((carry, nnx.StateAxes({...: 0})), (carry, 0), "StateAxes"),
+        "filters on a result": ((carry, 0), (carry, nnx.StateAxes({...: 0})), "StateAxes"),
+    }[fault]
+
+
+FAULTS = [
+    *("two carries in", "two carries out", "nested carry in", "nested carry out", "no carry in"),
+    *("no carry out", "one carry for two arguments", "broadcast result", "broadcast state"),
+    *("carried state", "filters on an argument", "filters on a result"),
+]
+
+
+@law(one_of([(m, f) for m in modes_of("scan") for f in FAULTS]), examples=3 * len(FAULTS))
+def test_scan_refuses_wrong_axes(case: tuple[str, str]) -> None:
+    """`scan` names the cause when its axes do not describe one loop with at most one carry."""
+    in_axes, out_axes, cause = bad_axes(case[1])
+    x = np.ones(2, np.float32)
+    with Style(case[0]).defaults(), pytest.raises(ValueError, match=cause):
+        nnx.scan(lambda c, x: (c, x), in_axes=in_axes, out_axes=out_axes)(x, x)

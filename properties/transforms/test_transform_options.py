@@ -1,0 +1,76 @@
+"""On plain arrays, each transform is its JAX namesake, option by option."""
+
+from functools import partial
+from typing import Any
+
+from flax import nnx
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import Row, law
+from nnx_verify.flax_api import has
+from nnx_verify.models.transforms.options import (
+    OPTIONS,
+    looping,
+    namesake,
+    operands,
+    required,
+    setting,
+    staged,
+    subject,
+)
+from nnx_verify.models.transforms.passages import Passage
+from nnx_verify.models.transforms.styles import Style
+from nnx_verify.strategies.transforms import count_passages, modes_of, one_of, passages
+
+NAMED = ["jit", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map", "checkify"]
+
+
+def option_row(transform: str) -> Row:
+    """Every option in every mode. The decorator form ends in the direct one, so it tries both."""
+    cases = [
+        (Passage(transform, Style(mode, decorator=mode != "graph")), option)
+        for mode in modes_of(transform)
+        for option in ("none", *OPTIONS[transform])
+        if has(f"nnx.{transform}({option})")
+    ]
+    arrival = "nnx.shard_map(check_vma)" if transform == "shard_map" else f"nnx.{transform}"
+    return Row(one_of(cases), needs=[arrival], examples=len(cases))
+
+
+def ours(passage: Passage, f: Any, **options: Any) -> Any:
+    match passage.transform:
+        case "jit_partial":
+            return lambda x, y: nnx.jit_partial(f, x, **options)(y)
+        case "fori_loop":
+            return looping(nnx.fori_loop)(f, **options)
+        case "checkify":
+            return nnx.checkify(f, **options)
+    return passage.style.apply(getattr(nnx, passage.transform), f, **options)
+
+
+@law(each={name: option_row(name) for name in OPTIONS})
+def test_option_means_what_it_does_in_jax(case: tuple[Passage, str]) -> None:
+    """With an option set or left out, NNX stages the program or raises the error that JAX does."""
+    passage, option = case
+    name = passage.transform
+    options = required(name) | ({} if option == "none" else {option: setting(option)})
+
+    def run(transform: Any) -> Any:
+        return transform(subject(name, option), **options)(*operands(name, option))
+
+    with passage.style.defaults():
+        got = staged(lambda: run(partial(ours, passage)))
+    assert_same(got, staged(lambda: run(namesake(name))))
+
+
+@law(passages(transforms=NAMED), examples=count_passages(NAMED))
+def test_transformed_function_keeps_its_name(passage: Passage) -> None:
+    """A transformed function has the name and the docstring of the original."""
+
+    def original(x: Any, y: Any) -> Any:
+        """Its docstring."""
+
+    with passage.style.defaults():
+        lift = getattr(nnx, passage.transform)
+        transformed = lift(original, **required(passage.transform), **passage.style.keywords)
+    assert_same([transformed.__name__, transformed.__doc__], ["original", "Its docstring."])

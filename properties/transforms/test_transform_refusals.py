@@ -1,0 +1,239 @@
+"""What a transform cannot do faithfully, it refuses."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pytest
+from flax import nnx
+from flax.errors import TraceContextError
+from hypothesis import strategies as st
+
+from nnx_verify.assertions import assert_same
+from nnx_verify.engine.law import law
+from nnx_verify.flax_api import read, write
+from nnx_verify.models.transforms.outlines import outline, traced
+from nnx_verify.models.transforms.passages import LOOPS, PASSAGES, Passage, Trip
+from nnx_verify.models.transforms.programs import Cell, Program, concrete, held
+from nnx_verify.models.transforms.styles import Style
+from nnx_verify.snapshots import snapshot
+from nnx_verify.strategies.transforms import (
+    UNLOOPED,
+    WITHOUT_UPDATES,
+    count_passages,
+    modes_of,
+    one_of,
+    passages,
+)
+
+TREE_MODE = "config.nnx_graph_mode"
+ALIASING = "(?i)alias|duplicate|shared"
+# The loops take one carry, in which they do not look for aliases.
+CHECKING = [name for name in PASSAGES if name not in ("while_loop", "fori_loop")]
+RETURNING = [*UNLOOPED, "eval_shape", "make_jaxpr"]
+# Called by itself, neither of these opens a new trace level.
+TRACING = [name for name in PASSAGES if name not in ("transform_metadata", "custom_vjp")]
+CAPTURING = [name for name in TRACING if name in UNLOOPED]
+METHODICAL = [
+    *("jit", "remat", "custom_vjp", "checkify", "grad", "value_and_grad", "vjp", "jvp", "vmap"),
+    *("pmap", "shard_map", "scan", "eval_shape", "make_jaxpr"),
+]
+UNABLE_TO_UPDATE = ["jit_partial", "make_jaxpr", "vjp", "jvp"]
+# These keep one mode for their whole life, so they have none to choose.
+CHOOSING = [name for name in UNLOOPED if name not in ("split_inputs", "cached_partial")]
+
+
+def insistent(passage: Passage) -> Passage:
+    return replace(passage, style=replace(passage.style, explicit=True, decorator=True))
+
+
+@law(
+    passages(transforms=CHECKING, modes=["tree"]),
+    st.sampled_from(["variable", "holder"]),
+    examples=2 * count_passages(CHECKING, ["tree"]),
+    needs=[TREE_MODE],
+)
+def test_tree_mode_refuses_shared_variables(passage: Passage, shared: str) -> None:
+    """In tree mode, arguments that share a Variable are an error."""
+    with pytest.raises(ValueError, match=ALIASING):
+        Trip(passage, Program(shared=shared)).transformed()
+
+
+@law(
+    passages(transforms=RETURNING, modes=WITHOUT_UPDATES),
+    st.sampled_from(["argument", "adopter"]),
+    examples=count_passages(RETURNING, WITHOUT_UPDATES),
+    needs=[TREE_MODE],
+)
+def test_returning_an_argument_needs_updates(passage: Passage, returns: str) -> None:
+    """Without graph updates, returning a Variable that came in as an argument is an error."""
+    with pytest.raises(ValueError, match=ALIASING):
+        Trip(passage, Program(returns=returns)).transformed()
+
+
+@law(
+    passages(transforms=CAPTURING, modes=WITHOUT_UPDATES),
+    examples=count_passages(CAPTURING, WITHOUT_UPDATES),
+    needs=["nnx.prefix"],
+)
+def test_returning_a_captured_variable_is_refused(passage: Passage) -> None:
+    """Without graph updates, returning a Variable from the enclosing scope is an error."""
+    captured = nnx.Param(concrete([1, 2]))
+    with passage.style.defaults(), pytest.raises(ValueError, match="captured"):
+        passage.around(lambda a, b, x: captured)(*Program().arguments())
+
+
+@law(
+    passages(transforms=CHOOSING).map(insistent),
+    examples=count_passages(CHOOSING),
+    needs=["config.nnx_graph_updates"],
+)
+def test_keywords_overrule_the_default_mode(passage: Passage) -> None:
+    """`graph` and `graph_updates` decide what a transform accepts, whatever the config says."""
+
+    def accepts(program: Program) -> bool:
+        with suppress(ValueError):
+            return bool(traced(Trip(passage, program).transformed))
+        return False
+
+    accepted = [accepts(Program(shared="variable")), accepts(Program(returns="argument"))]
+    assert_same(accepted, [passage.style.graph, passage.style.updates])
+
+
+@law(
+    one_of([name for name in UNABLE_TO_UPDATE if modes_of(name)]),
+    st.booleans(),
+    examples=8,
+    needs=["config.nnx_graph_updates"],
+)
+def test_a_mode_that_is_not_offered_is_refused(transform: str, explicit: bool) -> None:
+    """A transform that has no graph updates refuses them, and does not drop them in silence."""
+    trip = Trip(Passage(transform, Style(explicit=explicit)), Program(edits=("add variable",)))
+    with suppress(ValueError, NotImplementedError):
+        assert_same(outline(traced(trip.transformed)), outline(trip.plain()))
+
+
+@law(passages(transforms=TRACING), st.booleans(), examples=count_passages(TRACING))
+def test_mutating_a_captured_module_is_refused(passage: Passage, structural: bool) -> None:
+    """Changing a module that is not an argument raises, and leaves it as it was."""
+    captured = Cell(held=nnx.Param(concrete([1, 2])))
+    before = snapshot(captured)
+
+    def f(a: Any, b: Any, x: Any) -> Any:
+        if structural:
+            captured.extra = nnx.Param(x)
+        else:
+            write(captured.held, x)
+        return x
+
+    with passage.style.defaults(), pytest.raises(TraceContextError):
+        passage.around(f)(*Program().arguments())
+    assert_same(snapshot(captured), before)
+
+
+@law(passages(), examples=16)
+def test_an_error_inside_leaves_nothing_behind(passage: Passage) -> None:
+    """An exception passes through a transform, and the next call is none the worse for it."""
+    program, mistakes = Program(), [ZeroDivisionError()]
+
+    def f(a: Any, b: Any, x: Any) -> Any:
+        if mistakes:
+            raise mistakes.pop()
+        return program.run(a, b, x)
+
+    def retry() -> Any:
+        transformed = passage.around(f)
+        with pytest.raises(ZeroDivisionError):
+            program.play(transformed)
+        return program.play(transformed)
+
+    with passage.style.defaults():
+        assert_same(outline(traced(retry)), outline(Trip(passage).plain()))
+
+
+class Scaler(nnx.Module):
+    def __init__(self) -> None:
+        self.scale = nnx.Param(concrete(2))
+
+    def __call__(self, x: Any) -> Any:
+        return x * read(self.scale)
+
+    def combine(self, a: Any, b: Any, x: Any) -> Any:
+        return self(x)
+
+
+def bind(transform: str, method: Any) -> Any:
+    match transform:
+        case "scan":
+            return nnx.scan(method, in_axes=0, out_axes=0)
+        case "checkify":
+            checked = nnx.checkify(method)
+            return lambda x: checked(x)[1]
+    return getattr(nnx, transform)(method)
+
+
+@law(
+    one_of([n for n in ("jit", "remat", "vmap", "pmap", "scan", "checkify") if modes_of(n)]),
+    st.booleans(),
+    examples=12,
+    pinned=[("jit", False)],
+)
+def test_bound_methods_are_current_or_refused(transform: str, wrapped: bool) -> None:
+    """A transformed bound method sees its module's present state, or the transform refuses it."""
+    model, x = Scaler(), concrete([3])
+    with suppress(ValueError):
+        transformed = bind(transform, partial(model.__call__) if wrapped else model.__call__)
+        transformed(x)
+        write(model.scale, concrete(5))
+        assert_same(transformed(x), concrete([15]))
+
+
+@law(
+    passages(transforms=METHODICAL),
+    st.booleans(),
+    examples=count_passages(METHODICAL),
+    needs=["nnx.shard_map(check_vma)"],
+)
+def test_bound_methods_are_refused_by_name(passage: Passage, wrapped: bool) -> None:
+    """A transform given a bound method says so, since the module would be captured."""
+    method = partial(Scaler().combine) if wrapped else Scaler().combine
+    with passage.style.defaults(), pytest.raises(ValueError, match="bound method"):
+        if passage.transform in ("grad", "value_and_grad", "pmap", "scan"):
+            passage.style.apply(getattr(nnx, passage.transform), method)
+        else:
+            passage.around(method)(*Program().arguments())
+
+
+@law(
+    passages(transforms=LOOPS),
+    st.sampled_from(["add variable", "delete", "change metadata", "swap"]),
+    examples=3 * count_passages(LOOPS),
+)
+def test_a_carry_that_changes_is_followed_or_refused(passage: Passage, change: str) -> None:
+    """A loop whose body restructures the carry raises, unless it does as the plain call does."""
+    program = Program(edits=(change,))
+
+    def swap(a: Any, b: Any, x: Any) -> Any:
+        a.held, b.held = held(b), held(a)
+        return x
+
+    f = swap if change == "swap" else program.function()
+    with passage.style.defaults(), suppress(ValueError, TypeError, RuntimeError):
+        got = traced(lambda: program.play(passage.around(f)))
+        assert_same(outline(got), outline(program.play(f)))
+
+
+@law(st.sampled_from(["add variable", "change static", "replace"]), needs=["nnx.cached_partial"])
+def test_cached_partial_refuses_structure_changes(change: str) -> None:
+    """`cached_partial` raises if its function leaves a cached argument restructured."""
+    with pytest.raises(ValueError):
+        traced(Trip(Passage("cached_partial"), Program(edits=(change,))).transformed)
+
+
+@law(st.sampled_from(["change metadata", "add metadata"]), needs=["nnx.jit_partial"], examples=2)
+def test_jit_partial_follows_or_refuses_metadata_changes(change: str) -> None:
+    """`jit_partial` does not drop a change of metadata in silence."""
+    trip = Trip(Passage("jit_partial", Style("tree")), Program(edits=(change,)))
+    with suppress(ValueError):
+        assert_same(outline(traced(trip.transformed)), outline(trip.plain()))
