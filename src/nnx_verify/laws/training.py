@@ -13,7 +13,8 @@ from nnx_verify.flax_api_subjects import write_raw
 from nnx_verify.laws.agreement import anywhere, differences, on_host, reject
 from nnx_verify.laws.building import layout
 from nnx_verify.laws.contents import contents, is_inexact, path_text, variables
-from nnx_verify.laws.specimen import Reference, Specimen
+from nnx_verify.laws.specimen import Arrays, Reference, Specimen
+from nnx_verify.laws.transforms import run_once
 from nnx_verify.laws.values import uniform
 
 
@@ -51,10 +52,11 @@ def gradients_are_finite(specimen: Specimen) -> None:
     outputs = specimen.eager.results[0].outputs
     model = specimen.fresh()
     params = layout(nnx.state(model, nnx.Param))
+    graphdef, state = nnx.split(model)
 
-    def loss(model: Any) -> Any:
+    def loss(model: Any, arrays: Arrays) -> Any:
         total = jnp.zeros((), np.float32)
-        for path, x in specimen.run(model, specimen.arrays).items():
+        for path, x in specimen.run(model, arrays).items():
             if is_inexact(x):
                 # Unequal weights, since a softmax sums to a constant; none for masked entries.
                 finite = np.isfinite(on_host(outputs[path]))
@@ -62,7 +64,13 @@ def gradients_are_finite(specimen: Specimen) -> None:
                 total += jnp.vdot(weights, x).real.astype(np.float32)
         return total
 
-    gradients = nnx.grad(loss)(model)
+    def differentiate(state: Any, arrays: Arrays) -> Any:
+        return nnx.grad(lambda model: loss(model, arrays))(nnx.merge(graphdef, state))
+
+    try:
+        gradients = run_once(differentiate, state, specimen.arrays)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # it needs concrete values
+        gradients = differentiate(state, specimen.arrays)
     reject(differences(layout(gradients), params), "in the gradients")
     grads = contents(gradients)
     broken = [p for p, x in grads.items() if anywhere(lambda block: ~np.isfinite(block), x.value)]

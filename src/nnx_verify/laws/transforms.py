@@ -1,17 +1,20 @@
 """Laws about a model under JAX's transforms."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from nnx_verify.flax_api import is_variable
 from nnx_verify.flax_api_subjects import is_node
-from nnx_verify.laws.agreement import Violation
+from nnx_verify.laws.agreement import Violation, on_host
 from nnx_verify.laws.contents import (
     as_contents,
     contents,
+    is_key,
     is_numeric,
     parts,
     reachable,
@@ -50,19 +53,31 @@ def vmap_equals_eager(specimen: Specimen) -> None:
         )
         return [specimen.run(model, arrays) | moving_state(model) for arrays in calls]
 
-    def run_lanes(shared: Arrays, *each: Any) -> Any:
-        stacked = jax.tree.map(lambda *rows: jnp.stack(rows), *each)
-        results = nnx.vmap(lane, in_axes=(None, 0, 0))(shared, *stacked)
-        return [jax.tree.map(lambda x, i=i: x[i], results) for i in range(len(each))]
-
-    # One compilation costs less than one for each batched operation.
-    got = jax.jit(run_lanes)(shared, *[(own, list(eager.calls)) for eager in lanes])
-    for eager, results in zip(lanes, got, strict=True):
+    stacked = jax.tree.map(stack, *[(own, list(eager.calls)) for eager in lanes])
+    run = nnx.vmap(lane, in_axes=(None, 0, 0), axis_size=len(lanes))
+    results = run_once(run, shared, *stacked)
+    for index, eager in enumerate(lanes):
         for call, when in enumerate(["in the first call", "in the second call"]):
-            expected = eager.results[call].everything
-            paths = {*eager.results[call].outputs, *results[call]} & set(expected)
-            values = {path: expected[path].value for path in sorted(paths)}
-            eager.assert_matches(call, as_contents(results[call]), as_contents(values), when)
+            got = {path: row(x, index) for path, x in results[call].items()}
+            result = eager.results[call]
+            expected = result.outputs | {p: x.value for p, x in result.state.items() if p in got}
+            eager.assert_matches(call, as_contents(got), as_contents(expected), when)
+
+
+def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
+    """One unoptimised compilation costs a fraction of one for each operation."""
+    hasty = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+    return jax.jit(function).lower(*arguments).compile(hasty)(*arguments)
+
+
+def stack(*rows: Any) -> Any:
+    """NumPy stacks without compiling, but knows neither keys nor shardings."""
+    sharded = isinstance(getattr(rows[0], "sharding", None), jax.sharding.NamedSharding)
+    return jnp.stack(rows) if sharded or is_key(rows[0]) else np.stack([*map(on_host, rows)])
+
+
+def row(x: Any, index: int) -> Any:
+    return x[index] if is_key(x) else on_host(x)[index]
 
 
 def moving_state(model: Any) -> dict[str, Any]:
