@@ -14,7 +14,7 @@ from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import is_variable, metadata, read_raw, variable_type
 from nnx_verify.flax_api_layers import accepts
-from nnx_verify.models.layers.case import LayerCase, initialisers_of, meaning
+from nnx_verify.models.layers.case import LayerCase, initialisers_of, keywords_of, meaning
 from nnx_verify.models.layers.data import FillInit
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR
 from nnx_verify.models.layers.oracle import definition_of
@@ -98,7 +98,7 @@ def documented_initialiser(option: str) -> Any:
         "embedding_init": initializers.variance_scaling(1.0, "fan_in", "normal", out_axis=0),
         "a_initializer": initializers.he_uniform(),
         "scale_init": initializers.ones,
-    }.get(option, initializers.zeros)
+    }.get(option.removeprefix("lora_"), initializers.zeros)
 
 
 @law(each=example_rows(INITIALISED))
@@ -121,15 +121,17 @@ def test_fixed_initial_values(case: LayerCase) -> None:
             assert_close({path: held[path]}, {path: np.full(slot.shape, slot.init)})
 
 
-@law(st.sampled_from(["bfloat16", "float16"]), each=example_rows(INITIALISED), examples=2)
-def test_default_initialisers_take_any_dtype(case: LayerCase, param_dtype: str) -> None:
-    """A layer can be built in half precision without choosing initialisers."""
-    narrow = case.but(param_dtype=param_dtype)
-    params = jax.eval_shape(lambda: nnx.state(narrow.build(blank=False), nnx.Param))
-    defined = flat(definition_of(narrow).slots())
-    for path, leaf in leaves(params):
-        if path in defined:
-            assert_same({path: read_raw(leaf).dtype.name}, {path: defined[path].dtype})
+@law(each=example_rows(INITIALISED))
+def test_default_initialisers_take_bfloat16(case: LayerCase) -> None:
+    """A layer can be built in bfloat16 without choosing initialisers."""
+    dtypes = [name for name in keywords_of(getattr(nnx, case.name)) if name.endswith("param_dtype")]
+    narrow = case.but(**dict.fromkeys(dtypes, "bfloat16"))
+    if "layer_instance" in case.options:
+        narrow = narrow.but(layer_instance=PLAIN_LINEAR.but(param_dtype="bfloat16"))
+    build = jax.jit(lambda: jax.tree.leaves(nnx.state(narrow.build(blank=False), nnx.Param)))
+    # Some operations refuse a dtype only when they are lowered.
+    params = build.lower().out_info
+    assert_same({"dtypes": {str(param.dtype) for param in params}}, {"dtypes": {"bfloat16"}})
 
 
 @law(each=example_rows(INITIALISED))

@@ -1,10 +1,12 @@
 """What layers do where their documentation is silent, one observation to a question."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 
 from nnx_verify.engine.observation import observation, outcome
 from nnx_verify.flax_api import has
@@ -13,8 +15,9 @@ from nnx_verify.models.layers.data import IndexArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
 from nnx_verify.models.layers.oracle import weights_for
 from nnx_verify.models.layers.running import computed, decoded, load, traced
+from nnx_verify.snapshots import values
 
-Facts = dict[str, Any]
+Facts = dict[Any, Any]
 ATTENTION = EXAMPLES["MultiHeadAttention"]
 
 
@@ -126,3 +129,39 @@ def test_rnn_with_narrow_parameters(case: LayerCase) -> Facts:
 def test_input_of_another_width(case: LayerCase) -> Facts:
     """Whether a layer refuses a last axis of length one, which could broadcast."""
     return {"output": types(replace(case, inputs=(NoiseArray((*ROWS.shape, 1)),)))}
+
+
+@observation(
+    [
+        (EXAMPLES["Linear"], "dot_general"),
+        (EXAMPLES["LinearGeneral"], "dot_general"),
+        (EXAMPLES["Conv"], "conv_general_dilated"),
+        (ATTENTION, "attention_fn"),
+    ],
+    impact="loud",
+)
+def test_keywords_given_to_hooks(case: LayerCase, option: str) -> Facts:
+    """The keywords that a user's own function must accept."""
+    names: list[str] = []
+
+    def hook(*arguments: Any, **keywords: Any) -> None:
+        names.extend(keywords)
+        raise NotImplementedError
+
+    types(case.but(**{option: hook}))
+    return {"keywords": sorted(names)}
+
+
+@observation(
+    [ATTENTION.but(decode=True), ATTENTION.but(decode=True, dtype="bfloat16")], impact="loud"
+)
+def test_default_cache(case: LayerCase) -> Facts:
+    """What `init_cache` makes when it is given no dtype, and whether the layer can use that."""
+    layer = case.build()
+    layer.init_cache((2, 3, 4))
+    held = {path: f"{x.dtype}{list(x.shape)}" for path, x in values(layer, nnx.Cache).items()}
+    graphdef, state = nnx.split(layer)
+    step = partial(
+        jax.eval_shape, lambda state: nnx.merge(graphdef, state)(np.ones((2, 1, 4))), state
+    )
+    return held | {"step": outcome(lambda: str(step().dtype))}

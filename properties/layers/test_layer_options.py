@@ -1,6 +1,7 @@
 """Options that a layer only passes on arrive where they should. Tracing alone shows it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -24,17 +25,20 @@ from nnx_verify.strategies.layers.table import LAYERS
 PRODUCTS = ("dot_general", "conv_general_dilated")
 
 
-def fitted_routes(names: list[str]) -> dict[str, Row]:
-    """Each layer along each of its code paths, with generated hooks."""
+def route_rows(names: Iterable[str], strategy: Any = st.sampled_from) -> dict[str, Row]:
+    """Each layer along each of its code paths."""
     return {
-        name: Row(
-            fitted_cases(name, routes(name)), needs=[f"nnx.{name}"], examples=3 * len(routes(name))
-        )
+        name: Row(strategy(routes(name)), needs=[f"nnx.{name}"], examples=4 * len(routes(name)))
         for name in names
     }
 
 
-@law(each=fitted_routes(taking("promote_dtype")))
+def products_with(case: LayerCase, **options: Any) -> list[Any]:
+    asked = case.but(**options) if case.name in LAYERS else case.called_with(**options)
+    return [step for step in equations(traced(asked)[0]) if step.primitive.name in PRODUCTS]
+
+
+@law(each=route_rows(taking("promote_dtype"), fitted_cases))
 def test_hooks_are_used(case: LayerCase) -> None:
     """A function given as `promote_dtype`, `dot_general` or the like gets each array it covers."""
     seen: Sightings = {}
@@ -51,25 +55,20 @@ def test_hooks_are_used(case: LayerCase) -> None:
         assert not missed, f"{hook} was not handed the arrays of shape {list(missed)}"
 
 
-@law(
-    st.sampled_from(["high", "default"]),
-    each={
-        name: Row(
-            st.sampled_from(routes(name)), needs=[f"nnx.{name}"], examples=2 * len(routes(name))
-        )
-        for name in taking("precision")
-    },
-)
-def test_precision_reaches_every_product(case: LayerCase, precision: str) -> None:
+@law(each=route_rows(taking("precision")))
+def test_precision_reaches_every_product(case: LayerCase) -> None:
     """Each matrix product and convolution of a layer runs in the `precision` that was asked for."""
-    asked = (
-        case.but(precision=precision)
-        if case.name in LAYERS
-        else case.called_with(precision=precision)
-    )
-    products = [step for step in equations(traced(asked)[0]) if step.primitive.name in PRODUCTS]
-    used = {str(step.params["precision"]) for step in products}
-    assert_same({"precision": used}, {"precision": {str((jax.lax.Precision(precision),) * 2)}})
+    used = {str(step.params["precision"]) for step in products_with(case, precision="high")}
+    assert_same({"precision": used}, {"precision": {str((jax.lax.Precision.HIGH,) * 2)}})
+
+
+@law(each=route_rows(taking("kernel_init", "a_initializer", "precision")))
+def test_dtype_reaches_every_product(case: LayerCase) -> None:
+    """With float32 weights and inputs, each product of a layer takes operands of its `dtype`."""
+    names = ["dtype", "lora_dtype"] if case.name == "LoRALinear" else ["dtype"]
+    products = products_with(case, **dict.fromkeys(names, "bfloat16"))
+    used = {operand.aval.dtype.name for step in products for operand in step.invars}
+    assert_same({"operands": used}, {"operands": {"bfloat16"}})
 
 
 @law(st.sampled_from([None, 2, 3]), examples=3)

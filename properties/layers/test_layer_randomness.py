@@ -75,7 +75,7 @@ def ways(name: str) -> st.SearchStrategy[tuple[Any, Any]]:
     return st.sampled_from(pairs if keeps_streams() else [("Rngs", None), ("Rngs", "Rngs")])
 
 
-@law(each={name: Row(st.just(name), ways(name)) for name in SOURCES}, examples=12)
+@law(each={name: Row(st.just(name), ways(name)) for name in SOURCES}, examples=16)
 def test_keys_come_from_the_right_stream(name: str, given: tuple[Any, Any]) -> None:
     """Keys come from the layer's own stream of the call's `rngs`, or else of the constructor's."""
     built, called = given

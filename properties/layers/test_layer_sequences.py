@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
 from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import has, read, write
+from nnx_verify.flax_api_layers import state_axes_is_a_mapping
 from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, meaning
 from nnx_verify.models.layers.data import FillInit
@@ -105,7 +106,7 @@ class StepCell(nnx.RNNCellBase):
 
 @law(
     st.booleans(),
-    st.sampled_from([None, "StateAxes", "dict"]),
+    st.sampled_from([None, "dict", *["StateAxes"] * state_axes_is_a_mapping()]),
     needs=["nnx.RNN(state_axes)"],
     examples=4,
 )

@@ -1,24 +1,48 @@
 """Each layer computes what its documentation defines."""
 
+from dataclasses import replace
+from typing import Any
+
 import jax
 import numpy as np
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import Row, law
+from nnx_verify.flax_api import graph_mode
 from nnx_verify.models.layers.case import LayerCase
+from nnx_verify.models.layers.data import NoiseArray
+from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.models.layers.oracle import Expectation, expected_of, output_dtype_of, weights_for
 from nnx_verify.models.layers.running import run, traced
 from nnx_verify.models.layers.twins import twin_output
-from nnx_verify.properties.layers.rows import rows
+from nnx_verify.properties.layers.rows import example_rows, rows
 from nnx_verify.strategies.layers.cases import cases_from
 from nnx_verify.strategies.layers.table import TABLE
 from nnx_verify.strategies.layers.windows import circular_conv_transpose
 
-CIRCULAR = {"ConvTranspose-circular": Row(cases_from(circular_conv_transpose), examples=6)}
+
+def fixed(name: str, x: NoiseArray, **options: Any) -> Row:
+    case = replace(EXAMPLES[name].but(**options), inputs=(x,))
+    return Row(st.just(case), needs=[f"nnx.{name}"])
 
 
-@law(each=rows(TABLE, times=1) | CIRCULAR)
+# Corners that the few examples of the default profile would seldom reach.
+CORNERS = {
+    "circular-ConvTranspose": Row(cases_from(circular_conv_transpose), examples=6),
+    "complex-LayerNorm": fixed("LayerNorm", NoiseArray((2, 4), "complex64")),
+    **{
+        f"stable-{name}": fixed(name, NoiseArray((2, 3, 4), mean=1000.0), use_fast_variance=False)
+        for name in ("BatchNorm", "LayerNorm", "GroupNorm", "InstanceNorm")
+    },
+}
+WHOLE_NUMBERS = {
+    "integer-RMSNorm": fixed("RMSNorm", NoiseArray((2, 4), "int32"), use_scale=False),
+    "integer-Embed": fixed("Embed", NoiseArray((2,), "int32", scale=0.0), param_dtype="int32"),
+}
+
+
+@law(each=rows(TABLE, times=1) | CORNERS)
 def test_equals_definition(case: LayerCase) -> None:
     """The output and the new state equal a float64 NumPy definition, as does the Linen twin."""
     weights, arrays = weights_for(case), case.arrays()
@@ -31,7 +55,7 @@ def test_equals_definition(case: LayerCase) -> None:
         expectation.check(twin, "output", "output of the Linen twin")
 
 
-@law(each=rows(TABLE, mixed=st.just(True)), examples=6)
+@law(each=rows(TABLE, times=1, mixed=st.just(True)) | WHOLE_NUMBERS)
 def test_output_types(case: LayerCase) -> None:
     """The output has the defined shape, and `dtype` or else the promoted type of its operands."""
     got = traced(case)[1]["output"]
@@ -40,3 +64,11 @@ def test_output_types(case: LayerCase) -> None:
     if dtype := output_dtype_of(case):
         for output in jax.tree.leaves(got):
             assert_same({"dtype": output.dtype.name}, {"dtype": dtype})
+
+
+@law(each=example_rows(EXAMPLES), needs=["config.nnx_graph_mode"])
+def test_runs_in_tree_mode(case: LayerCase) -> None:
+    """A layer can be built and called in tree mode, with results of the same types."""
+    in_graph_mode = traced(case)[1]
+    with graph_mode(False):
+        assert_same(str(traced(case)[1]), str(in_graph_mode))

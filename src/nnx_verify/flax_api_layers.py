@@ -37,3 +37,7 @@ def checks_attention_dropout() -> bool:
 def keeps_streams() -> bool:
     """Whether layers fork a stream of their own, and take a stream where they take `Rngs`."""
     return since("0.11.0")
+
+
+def state_axes_is_a_mapping() -> bool:
+    return since("0.12.0")

@@ -64,7 +64,8 @@ def attention_options(pick: Picker) -> dict[str, Any]:
 
 
 def multi_head_attention(pick: Picker) -> LayerCase:
-    batch, options, keywords = pick.batch(), attention_options(pick), {}
+    batch, options = pick.batch(), attention_options(pick)
+    keywords: dict[str, Any] = {}
     sources, width = pick.one(0, 1, 2), 8
     if sources and has("nnx.MultiHeadAttention(in_kv_features)") and pick.one(*FLAG):
         options["in_kv_features"] = width = 3

@@ -31,9 +31,10 @@ def layer_cases(
     return cases_from(TABLE[name].cases, mixed, fittings)
 
 
-def fitted_cases(name: str, cases: Sequence[LayerCase]) -> st.SearchStrategy[LayerCase]:
-    """One of `cases`, with generated initialisers, metadata and hooks."""
-    return cases_from(lambda pick: pick.one(*cases), fittings=tuple(TABLE[name].fittings.split()))
+def fitted_cases(cases: Sequence[LayerCase]) -> st.SearchStrategy[LayerCase]:
+    """One of these cases of a layer, with generated initialisers, metadata and hooks."""
+    fittings = tuple(TABLE[cases[0].name].fittings.split())
+    return cases_from(lambda pick: pick.one(*cases), fittings=fittings)
 
 
 @st.composite
@@ -57,6 +58,8 @@ def fitting(name: str, index: int) -> list[Any]:
         return [FillInit(index + 2.0), FillInit(index + 2.0, note=name)]
     if name.endswith("_metadata"):
         return [{"owner": name}] * 2
+    if name.endswith("_cls"):  # it hides the plain function, so it is the rarer
+        return [SpyHook()]
     return ["high" if name == "precision" else SpyHook()] * 3
 
 

@@ -8,8 +8,7 @@ from nnx_verify.strategies.layers.options import FLAG, Picker
 
 
 def product_dtypes(pick: Picker) -> dict[str, Any]:
-    wider = pick.some(preferred_element_type=["float32"]) if pick.mixed else {}
-    return pick.dtypes() | wider
+    return pick.dtypes() | pick.dtypes("preferred_element_type", among=("float32",))
 
 
 def linear(pick: Picker) -> LayerCase:

@@ -14,8 +14,9 @@ def norm(pick: Picker, name: str, shape: tuple[int, ...], options: dict[str, Any
     options |= pick.some(epsilon=[0.5], use_scale=FLAG, use_fast_variance=FLAG) | pick.dtypes()
     options |= {} if name == "RMSNorm" else pick.some(use_bias=FLAG)
     # Far from zero, statistics need more digits than the result has.
-    mean, scale = pick.one((0.5, 1.0), (100.0, 0.25)) if pick.mixed else (0.5, 1.0)
-    dtype = pick.dtype(*["complex64"] * (name == "LayerNorm" and "dtype" not in options))
+    mean, scale = (100.0, 0.25) if pick.one(*FLAG) and pick.mixed else (0.5, 1.0)
+    dtype = pick.dtype(*["complex64"] * (name == "LayerNorm"))
+    dtype = "float32" if dtype == "complex64" and "dtype" in options else dtype
     masks = [MaskArray(shape), MaskArray((*shape[:-1], 1))][: len(shape)]
     return LayerCase(name, options, (NoiseArray(shape, dtype, mean, scale),), pick.some(mask=masks))
 

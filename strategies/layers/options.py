@@ -35,12 +35,15 @@ class Picker:
     def batch(self, least: int = 0) -> tuple[int, ...]:
         return self.one(*[(), (2,), (3, 2), *[(1,), (2, 2)] * EXPLORING.get()][least:])
 
-    def dtypes(self, *names: str) -> dict[str, Any]:
-        names = names or ("dtype", "param_dtype")
-        return self.some(**dict.fromkeys(names, FLOATS)) if self.mixed else {}
+    # These draw even if they discard the choice, so that later choices keep their own decks.
+
+    def dtypes(self, *names: str, among: tuple[str, ...] = FLOATS) -> dict[str, Any]:
+        picked = self.some(**dict.fromkeys(names or ("dtype", "param_dtype"), among))
+        return picked if self.mixed else {}
 
     def dtype(self, *others: str) -> str:
-        return str(self.one(*FLOATS, *others)) if self.mixed else "float32"
+        picked = self.one(*FLOATS, *others)
+        return str(picked) if self.mixed else "float32"
 
     def array(self, *shape: int, also: tuple[str, ...] = ()) -> NoiseArray:
         return NoiseArray(shape, self.dtype(*also))

@@ -33,8 +33,9 @@ def plain_rnn(name: str, dtype: str) -> LayerCase:
 def over_sequences(
     pick: Picker, layer: LayerCase, cells: list[str], dtype: str, flags: tuple[str, ...]
 ) -> LayerCase:
-    batch, keywords = pick.one((3,), (), (3,), (3, 2)), {}
-    options = layer.options | pick.some(rngs=[True, "Rngs", "stream", False])
+    batch = pick.one((3,), (), (3,), (3, 2))
+    keywords: dict[str, Any] = {}
+    options = layer.options | pick.some(rngs=[True, False, *["Rngs"] * 3, "stream"])
     for flag in flags:
         built, called = pick.one(
             (None, None), (True, None), (None, True), (True, False), (False, True)

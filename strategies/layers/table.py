@@ -41,7 +41,7 @@ LAYERS = {
     "Embed": Entry(linear.embed, 6, "embedding_init embedding_metadata promote_dtype"),
     "LoRA": Entry(linear.lora, 4, f"{ADAPTER} promote_dtype"),
     "LoRALinear": Entry(
-        linear.lora_linear, 3, f"{AFFINE} dot_general {ADAPTER} lora_promote_dtype"
+        linear.lora_linear, 4, f"{AFFINE} dot_general {ADAPTER} lora_promote_dtype"
     ),
     "BatchNorm": Entry(normalization.batch_norm, 8, NORM),
     "LayerNorm": Entry(normalization.layer_norm, 6, NORM),
@@ -50,11 +50,11 @@ LAYERS = {
     "InstanceNorm": Entry(normalization.instance_norm, 4, NORM),
     "WeightNorm": Entry(normalization.weight_norm, 6, "scale_init promote_dtype"),
     "SpectralNorm": Entry(normalization.spectral_norm, 8),
-    "Dropout": Entry(linear.dropout, 3),
+    "Dropout": Entry(linear.dropout, 4),
     "PReLU": Entry(linear.prelu, 3, "negative_slope_metadata promote_dtype"),
     "MultiHeadAttention": Entry(attention.multi_head_attention, 8, HEADS),
     "RoPE": Entry(attention.rope, 6),
-    **{name: Entry(partial(recurrent.cell, name=name), 3, CELL) for name in recurrent.CELLS},
+    **{name: Entry(partial(recurrent.cell, name=name), 4, CELL) for name in recurrent.CELLS},
     "RNN": Entry(recurrent.rnn, 10),
     "Bidirectional": Entry(recurrent.bidirectional, 5),
 }

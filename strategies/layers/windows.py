@@ -68,7 +68,10 @@ def circular_conv_transpose(pick: Picker) -> LayerCase:
 def pooling(pick: Picker, name: str) -> LayerCase:
     shape = pick.one((3,), (2, 3))
     rank = len(shape)
-    choices = {"strides": [None, (2, 1)[:rank]], "padding": ["VALID", "SAME", ((1, 0),) * rank]}
+    choices: dict[str, Any] = {
+        "strides": [None, (2, 1)[:rank]],
+        "padding": ["VALID", "SAME", ((1, 0),) * rank],
+    }
     if name == "pool":
         init, reduce_fn = pick.one((0.0, "add"), (float("-inf"), "maximum"))
         keywords = {"init": init, "reduce_fn": reduce_fn}

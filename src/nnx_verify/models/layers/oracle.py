@@ -36,7 +36,7 @@ def weights_for(case: LayerCase) -> Weights:
     """Noise for each Variable of the layer, since fresh zeros and ones would hide a fault."""
 
     def fill(nest: Weights, at: str) -> Weights:
-        weights = {}
+        weights: Weights = {}
         for key, slot in nest.items():
             if isinstance(slot, dict):
                 weights[key] = fill(slot, f"{at}/{key}")

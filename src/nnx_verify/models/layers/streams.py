@@ -25,51 +25,60 @@ class Caught(Exception):
     """Ends a call once its key is known, which saves compiling the rest."""
 
 
-def keys_used(name: str, built: Any, called: Any, changed: str | None = None) -> list[bytes]:
-    """`changed` gets another seed: "built", "called" or "other streams"."""
-    own = {"Dropout": "noise", "MultiHeadAttention": "dropout"}.get(name, "carry")
-    keys: list[bytes] = []
+class KeyLog(list[bytes]):
+    """Stand-ins for the functions that a layer hands its keys to."""
 
-    def source(form: Any, role: str, seed: int) -> Any:
-        rngs = nnx.Rngs(10 * (changed == "other streams"), **{own: seed + 10 * (changed == role)})
-        forms: dict[Any, Any] = {
-            "Rngs": lambda: rngs,
-            "stream": lambda: rngs[own],
-            "key": rngs[own],
-        }
-        return forms[form]() if form in forms else form
-
-    def carry_init(key: Any, shape: Any, dtype: Any) -> Any:
-        keys.append(to_numpy(key).tobytes())
+    def carry_init(self, key: Any, shape: Any = (), dtype: Any = float) -> Any:
+        self.append(to_numpy(key).tobytes())
         return np.zeros(shape, dtype)
 
-    def stop(key: Any, *rest: Any) -> None:
-        carry_init(key, (), float)
+    def stop(self, key: Any, *rest: Any) -> None:
+        self.carry_init(key)
         raise Caught
 
-    case, x = EXAMPLES[name], SEQUENCES.make(0)
-    first, second = source(built, "built", 1), source(called, "called", 2)
-    rngs = first or nnx.Rngs(0)
-    keeps = {} if bool(first) == (name == "MultiHeadAttention") else {"keep_rngs": bool(first)}
+    def attention_fn(self, *projections: Any, dropout_rng: Any, **options: Any) -> None:
+        self.stop(dropout_rng)
+
+    def rnn(self, x: Any, *, rngs: Any, **options: Any) -> Any:
+        self.carry_init(rngs.carry() if isinstance(rngs, nnx.Rngs) else rngs())
+        return None, x
+
+
+def source(form: Any, stream: str, seed: int, others: int) -> Any:
+    if not isinstance(form, str):
+        return form
+    rngs = nnx.Rngs(others, **{stream: seed})
+    return rngs if form == "Rngs" else rngs[stream] if form == "stream" else rngs[stream]()
+
+
+def logging_layer(name: str, rngs: Any, log: KeyLog) -> Any:
+    case = EXAMPLES[name]
     if name == "Dropout":
-        layer = case.but(rngs=first, rng_collection=own).build()
-        return [
-            to_numpy(layer(np.ones((4, 4, 256), np.float32), rngs=second)).tobytes()
-            for _ in range(2)
-        ]
-    if name.endswith("Cell"):
-        layer = case.but(carry_init=carry_init, **keeps if keeps_streams() else {}).build(rngs)
-        for _ in range(2):
-            layer.initialize_carry(x.shape, second)
-        return keys
+        return case.but(rngs=rngs, rng_collection="noise").build()
+    if name == "RNN":
+        cell = EXAMPLES["SimpleCell"].but(carry_init=log.stop)
+        return case.but(cell=cell, rngs=rngs or False).build()
+    if name == "Bidirectional":
+        return case.but(forward_rnn=log.rnn, backward_rnn=log.rnn, rngs=rngs or False).build()
     if name == "MultiHeadAttention":
-        options = {"attention_fn": lambda *_, dropout_rng, **__: stop(dropout_rng), **keeps}
-        layer = case.but(dropout_rate=0.5, deterministic=False, **options).build(rngs)
-    else:
-        rnn = EXAMPLES["RNN"].but(cell=EXAMPLES["SimpleCell"].but(carry_init=stop))
-        case = rnn if name == "RNN" else case.but(forward_rnn=rnn)
-        layer = case.but(rngs=first or False).build()
+        case = case.but(dropout_rate=0.5, deterministic=False, attention_fn=log.attention_fn)
+        return (case if rngs else case.but(keep_rngs=False)).build(rngs)
+    case = case.but(carry_init=log.carry_init)
+    return (case.but(keep_rngs=True) if rngs and keeps_streams() else case).build(rngs)
+
+
+def keys_used(name: str, built: Any, called: Any, changed: str | None = None) -> list[bytes]:
+    """`changed` gets another seed: "built", "called" or "other streams"."""
+    stream = {"Dropout": "noise", "MultiHeadAttention": "dropout"}.get(name, "carry")
+    others, log, x = 10 * (changed == "other streams"), KeyLog(), SEQUENCES.make(0)
+    layer = logging_layer(name, source(built, stream, 1 + 10 * (changed == "built"), others), log)
+    rngs = source(called, stream, 2 + 10 * (changed == "called"), others)
     for _ in range(2):
-        with suppress(Caught):
-            layer(x, rngs=second)
-    return keys
+        if name == "Dropout":  # its mask stands for its key
+            log.append(to_numpy(layer(np.ones((4, 4, 256), np.float32), rngs=rngs)).tobytes())
+        elif name.endswith("Cell"):
+            layer.initialize_carry(x.shape, rngs)
+        else:
+            with suppress(Caught):
+                layer(x, rngs=rngs)
+    return log

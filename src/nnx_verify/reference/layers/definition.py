@@ -73,7 +73,7 @@ def promoted(*dtypes: str) -> str:
 
 
 def flat(nest: Weights, at: tuple[Any, ...] = ()) -> dict[tuple[Any, ...], Any]:
-    found = {}
+    found: dict[tuple[Any, ...], Any] = {}
     for key, value in nest.items():
         found |= flat(value, (*at, key)) if isinstance(value, dict) else {(*at, key): value}
     return found

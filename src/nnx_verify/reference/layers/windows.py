@@ -88,7 +88,8 @@ class NumpyConv(Convolution):
         gaps = steps(self.input_dilation, rank)
         batch, sizes = x.shape[: -1 - rank], x.shape[-1 - rank : -1]
         spaced = np.zeros((*batch, *spans(sizes, gaps), x.shape[-1]), x.dtype)
-        spaced[(..., *(slice(None, None, gap) for gap in gaps), slice(None))] = x
+        for _, index in taps([1] * rank, gaps, gaps, sizes):
+            spaced[index] = x
         mode = {"CIRCULAR": "wrap", "REFLECT": "reflect"}.get(str(self.padding), "constant")
         pads = pads_for(self.padding, spaced, spans(window, dilation), strides)
         y = weights.get("bias", 0)
@@ -117,7 +118,9 @@ class NumpyConvTranspose(Convolution):
         window, kernel = as_tuple(self.kernel_size), self.kernel(weights)
         rank = len(window)
         strides, dilation = steps(self.strides, rank), steps(self.kernel_dilation, rank)
-        kernel = kernel.swapaxes(-1, -2) if self.transpose_kernel else np.flip(kernel, range(rank))
+        kernel = (
+            kernel.swapaxes(-1, -2) if self.transpose_kernel else np.flip(kernel, (*range(rank),))
+        )
         sizes, reach = x.shape[-1 - rank : -1], spans(window, dilation)
         whole = np.add(spans(sizes, strides), reach) - 1
         y = np.zeros((*x.shape[: -1 - rank], *whole, self.out_features), x.dtype)
