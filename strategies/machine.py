@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.lockstep import Lockstep, Step
-from nnx_verify.strategies.graphs import graphs, steps
+from nnx_verify.strategies.objects import graphs, steps
 
 
 class GraphMachine(RuleBasedStateMachine):

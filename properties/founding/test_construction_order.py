@@ -22,7 +22,7 @@ def test_same_seed_same_state(case: OptionalLayer) -> None:
 
 @law(optional_layers())
 def test_extra_takes_the_keys_of_the_next_layer(case: OptionalLayer) -> None:
-    """Adding `extra` leaves `linear1` alone, gives `extra` the kernel of `linear2`, and moves it."""
+    """Adding `extra` keeps `linear1`, gives `extra` the kernel of `linear2`, and changes that."""
     small, large = case.build(use_extra=False), case.build(use_extra=True)
     assert_same(snapshot(large.linear1), snapshot(small.linear1))
     assert_same(snapshot(large.extra), snapshot(small.linear2))

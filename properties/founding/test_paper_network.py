@@ -37,7 +37,7 @@ def test_function_and_module_equal_numpy(case: Paper) -> None:
 
 @law()
 def test_worked_figures() -> None:
-    """The worked example has nine scalars and gives the hidden values and outputs found on paper."""
+    """The worked example has nine scalars and gives the values found on paper."""
     plain, doubled, mixed = (case.build() for case in WORKED)
     x, hidden = Paper().input, [[1, 0.5], [0.5, 1], [1.5, 1.5]]
     assert sum(value.size for value in values(nnx.state(plain)).values()) == 9

@@ -9,7 +9,7 @@ import pytest
 from flax import errors, nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
@@ -47,7 +47,7 @@ def test_marked_data_is_state(value: Any) -> None:
 
 @law(data_items, plain_values, needs=CHECKED, examples=8)
 def test_status_changes_only_when_asked(spec: Any, plain: Any) -> None:
-    """An attribute stays data or static when reassigned, until `data` or `static` says otherwise."""
+    """An attribute stays data or static when reassigned, until it is marked otherwise."""
     model = Holder(a=plain)
     with pytest.raises(ValueError):
         model.a = built(spec)
@@ -63,17 +63,17 @@ def test_data_in_a_static_attribute_is_refused(spec: Any, kind: str) -> None:
     """Data inside a static attribute raises: when assigned, or when the module is next checked."""
     model = Holder(items=[])
     for value in (wrapped(kind, built(spec)), nnx.static(built(spec)), wrapped(kind, nnx.data(1))):
-        pytest.raises(ValueError, setattr, model, "a", value)
+        assert_raises(ValueError, setattr, model, "a", value)
     nnx.check_pytree(model)
     model.items.append(built(spec))
-    pytest.raises(ValueError, nnx.check_pytree, model)
+    assert_raises(ValueError, nnx.check_pytree, model)
 
     class Appending(nnx.Module):
         def __init__(self) -> None:
             self.items = []
             self.items.append(built(spec))
 
-    pytest.raises(ValueError, Appending)
+    assert_raises(ValueError, Appending)
 
 
 @law(data_items, wrappers, needs=["nnx.has_data"], examples=9)
@@ -113,7 +113,7 @@ def test_dataclass_fields_say_what_is_data(kw_only: bool, inherit: bool) -> None
     assert_same(jax.tree.leaves(model), [on_device(7), 1.5])
     assert nnx.clone(model).size == 3 and kind(first=1) < kind(first=2) == kind(first=2)
     assert [f.metadata.get("unit") for f in dataclasses.fields(model)] == [None, "Hz", "m"]
-    pytest.raises(TypeError, kind, 1) if kw_only else kind(1)
+    assert_raises(TypeError, kind, 1) if kw_only else kind(1)
 
 
 @law(needs=["nnx.dataclass(weakref_slot)"])
@@ -136,12 +136,12 @@ def test_annotations_say_what_is_data(as_text: bool) -> None:
         hints = {"a": "nnx.Data[Later]", "b": "nnx.Static[Later]"}
     kind = type("Annotated", (Holder,), {"__annotations__": hints})
     assert jax.tree.leaves(kind(a=1.5, b=2.5)) == [1.5]
-    pytest.raises(ValueError, kind, b=on_device(1))
+    assert_raises(ValueError, kind, b=on_device(1))
 
 
 @law(data_items, wrappers, needs=["nnx.Pytree"], examples=5)
 def test_non_pytrees_need_no_marks(spec: Any, kind: str) -> None:
-    """With `pytree=False`, or on `nnx.Object`, containers are state unmarked and JAX sees a leaf."""
+    """With `pytree=False`, containers are state without a mark, and JAX sees one leaf."""
 
     class Opaque(Holder, pytree=False):  # type: ignore[call-arg]
         pass

@@ -16,7 +16,7 @@ from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import outline_of
 from nnx_verify.reference.graphs import state_of
 from nnx_verify.snapshots import values
-from nnx_verify.strategies.graphs import KINDS, PLAIN_KEYS, graphs, variables
+from nnx_verify.strategies.objects import KINDS, PLAIN_KEYS, graphs, variables
 
 # A checkpoint holds values only; what hooks do to those is a law about pure dicts.
 stored = variables(kinds=KINDS[:4])

@@ -96,7 +96,7 @@ def test_sequential_is_composition(length: int, passing: str) -> None:
     assert nnx.Sequential(*map(layer, range(length)))("") == packed(trail)
 
 
-@law(st.integers(0, 2), examples=4)
+@law(st.integers(0, 2), needs=["empty Sequential"], examples=4)
 def test_empty_sequential_is_identity(count: int) -> None:
     """A `Sequential` without layers returns what it is given."""
     arguments = tuple(range(1, count + 1))

@@ -3,17 +3,16 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read_raw, write
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import Holder, follow, outline_of
 from nnx_verify.reference.graphs import has_identity, nodes, state_of
-from nnx_verify.strategies.graphs import filters, graphs
+from nnx_verify.strategies.objects import filters, graphs
 from nnx_verify.strategies.scalars import flags
 
 
@@ -59,4 +58,4 @@ def test_update_context_writes_back_in_place(graph: Node, rule: Rule, flat: bool
         assert cross(inner, inward=False) is real
     assert_same(outline_of(real), graph.outline(offset=100) | {("added",): "1"})
     assert all(follow(real, path) is old for path, old in zip(kept, before, strict=True))
-    pytest.raises(ValueError, nnx.current_update_context, "law")
+    assert_raises(ValueError, nnx.current_update_context, "law")

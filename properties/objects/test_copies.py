@@ -24,7 +24,7 @@ from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Var
 from nnx_verify.models.objects.mirror import Holder, follow, listing_of, outline_of
 from nnx_verify.reference.graphs import Box, duplicate, nodes, outline, state_of
-from nnx_verify.strategies.graphs import KINDS, graphs, variables
+from nnx_verify.strategies.objects import KINDS, graphs, variables
 
 
 def copy_of(how: str, real: Any) -> Any:

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import state_function
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import listing_of
 from nnx_verify.reference.graphs import partition
-from nnx_verify.strategies.graphs import filters, graphs
+from nnx_verify.strategies.objects import filters, graphs
 
 rule_lists = st.lists(filters(), min_size=1, max_size=3)
 
@@ -48,8 +47,8 @@ def test_split_partitions_or_refuses(graph: Node, rules: list[Rule], rest: str) 
     assert_same(listings(nnx.split(real, *built, Rule(rest).build())[1:], 0), expected)
     assert_same(listings(split_state(state, *built, Rule(rest).build()), 0), expected)
     if expected[-1]:
-        pytest.raises(ValueError, nnx.split, real, *built)
-        pytest.raises(ValueError, split_state, state, *built)
+        assert_raises(ValueError, nnx.split, real, *built)
+        assert_raises(ValueError, split_state, state, *built)
     else:
         assert_same(listings(split_state(state, *built), len(rules)), expected[:-1])
 
@@ -75,8 +74,8 @@ def test_flat_states_filter_split_and_merge(graph: Node, rules: list[Rule]) -> N
 def test_catch_all_must_come_last(rule: Rule, rest: str, before: int) -> None:
     """`...` or `True` before another filter is refused; repeated at the end, it selects nothing."""
     real, rules = Node().build(), [rule.build()] * before + [Rule(rest).build()]
-    pytest.raises(ValueError, nnx.state, real, *rules, rule.build())
-    pytest.raises(ValueError, nnx.filterlib.filters_to_predicates, (*rules, rule.build()))
+    assert_raises(ValueError, nnx.state, real, *rules, rule.build())
+    assert_raises(ValueError, nnx.filterlib.filters_to_predicates, (*rules, rule.build()))
     assert len(nnx.state(real, *rules, ...)) == before + 2
     assert len(nnx.filterlib.filters_to_predicates((*rules, ...))) == before + 2
 

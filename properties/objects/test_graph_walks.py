@@ -20,7 +20,7 @@ from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, follow, listing_of, outline_of
 from nnx_verify.reference import graphs as reference
 from nnx_verify.reference.graphs import Box, Cell, has_identity, nodes
-from nnx_verify.strategies.graphs import filters, graphs, modes
+from nnx_verify.strategies.objects import filters, graphs, modes
 
 SHARED = Node({"a": Node({"a": Var("BatchStat")}), "b": Same(1), "c": Same()})
 
@@ -170,8 +170,9 @@ def test_pop_removes_and_returns_the_matches(graph: Node, kinds: list[str]) -> N
     try:
         popped = nnx.pop(real, *(rule.build() for rule in rules))
     except ValueError:
-        assert any(box.kind in ("list", "tuple", "List", "OrderedDict") for box, _ in places)
-        return
+        if any(box.kind in ("list", "tuple", "List", "OrderedDict") for box, _ in places):
+            return
+        raise
     assert_same([listing_of(part) for part in ([popped] if len(kinds) == 1 else popped)], expected)
     for box, key in places:
         del box.children[key]

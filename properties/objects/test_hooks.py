@@ -65,7 +65,7 @@ def test_a_keyword_hook_overrides_the_class(event: str) -> None:
 
 @law(st.integers(1, 3), needs=["nnx.Variable.set_value"], examples=3)
 def test_overridden_accessors_are_used(value: int) -> None:
-    """A subclass's own `get_value`, `set_value` and `create_value` decide what is read and stored."""
+    """A subclass's own `get_value`, `set_value` and `create_value` are the ones that run."""
 
     class Scaled(nnx.Param):
         def create_value(self, value: int) -> int:

@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
@@ -36,7 +35,7 @@ def test_sow_folds_its_values(history: list[float], summed: bool) -> None:
         total if summed else tuple(history),
     )
     for taken in ("w", "size"):
-        pytest.raises(ValueError, model.sow, nnx.Intermediate, taken, 0)
+        assert_raises(ValueError, model.sow, nnx.Intermediate, taken, 0)
 
 
 @law(numbers(), numbers(), needs=["nnx.Module.perturb"], examples=4)

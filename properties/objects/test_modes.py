@@ -2,24 +2,24 @@
 
 from typing import Any
 
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import view, view_hook_name
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import Holder, follow, outline_of, realize
 from nnx_verify.reference.graphs import Box, Cell, nodes, outline, selects
-from nnx_verify.strategies.graphs import graphs, modes
+from nnx_verify.strategies.objects import graphs, modes
 from nnx_verify.strategies.scalars import flags
 
-places = st.sampled_from([Rule("..."), Rule("key", "a"), Rule("deeper", 0), Rule("path", ())])
+EVERYWHERE = Rule("...")
+places = st.sampled_from([EVERYWHERE, Rule("key", "a"), Rule("deeper", 0), Rule("path", ())])
 
 
-def with_switches(graph: Node, only: Rule = Rule("..."), **settings: Any) -> Box:
+def with_switches(graph: Node, only: Rule = EVERYWHERE, **settings: Any) -> Box:
     """The graph with two switches on every other module, set as given on the selected ones."""
     model = graph.model()
     modules = [(p, x) for p, x in nodes(model).items() if isinstance(x, Box) and x.kind == "module"]
@@ -44,7 +44,7 @@ def test_set_attributes_reaches_the_selected_modules(graph: Node, only: Rule) ->
     real = realize(with_switches(graph))
     real.set_attributes(only.build(), deterministic=True, absent=1, raise_if_not_found=False)
     assert_same(outline_of(real), outline(with_switches(graph, only, deterministic=True)))
-    pytest.raises(ValueError, real.set_attributes, deterministic=True, absent=1)
+    assert_raises(ValueError, real.set_attributes, deterministic=True, absent=1)
     real.set_attributes(deterministic=False)
     assert_same(outline_of(real), outline(with_switches(graph, deterministic=False)))
 
@@ -59,7 +59,7 @@ def test_with_attributes_changes_a_copy(as_graph: bool, graph: Node, only: Rule)
     assert_same(outline_of(real), outline(with_switches(graph)))
     for path, node in nodes(graph.model()).items():
         assert not isinstance(node, Cell) or follow(changed, path) is follow(real, path)
-    pytest.raises(ValueError, nnx.with_attributes, real, absent=1)
+    assert_raises(ValueError, nnx.with_attributes, real, absent=1)
     assert nnx.with_attributes(real, deterministic=False).deterministic is False
 
 
@@ -84,8 +84,8 @@ def test_view_switches_a_copy(only: Rule) -> None:
         assert (old.loud, new.loud) == (False, selects(only, (name,), None))
         assert new.w is old.w
     assert view(real, loud=True).a.loud
-    pytest.raises(ValueError, view, Holder(a=nnx.Dropout(0.5)), deterministic=True, absent=1)
-    pytest.raises(ValueError, view, Holder(), loud=True)
+    assert_raises(ValueError, view, Holder(a=nnx.Dropout(0.5)), deterministic=True, absent=1)
+    assert_raises(ValueError, view, Holder(), loud=True)
 
 
 @law(flags(), needs=["nnx.view_info(only)", "tree mode"], examples=3)

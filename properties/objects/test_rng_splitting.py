@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
+from nnx_verify.assertions import assert_raises
 from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import graph_mode, read
 from nnx_verify.models.objects.mirror import Holder
@@ -20,7 +20,7 @@ IN_PLACE = {
     "fork_rngs": Row(st.just("fork_rngs"), needs=["nnx.fork_rngs"]),
 }
 METHODS = {
-    "fork": Row(st.just("fork"), needs=["nnx.RngStream.fork"]),
+    "fork": Row(st.just("fork"), needs=["fork by shape"]),
     "split": Row(st.just("split"), needs=["nnx.RngStream.split"]),
     "broadcast": Row(st.just("broadcast"), needs=["nnx.RngStream.broadcast"]),
 }
@@ -133,7 +133,7 @@ def test_with_rngs_applies_one_rule_per_stream(rules: list[str], decorate: bool)
         }[rule]
         assert bits(two_streams()[name]()) not in keys
     assert bits(apply(only="dropout", **{rules[0]: "default"})()) == bits(two_streams()())
-    pytest.raises(ValueError, apply, **dict.fromkeys(rules[:2], "dropout"))
+    assert_raises(ValueError, apply, **dict.fromkeys(rules[:2], "dropout"))
 
 
 @law(flags(), flags(), needs=["nnx.split_rngs(graph_updates)"], examples=6)
@@ -149,4 +149,4 @@ def test_squeeze_forks_without_an_axis(in_place: bool, decorate: bool) -> None:
     else:
         made = nnx.split_rngs(rngs, splits=1, **options)
         inside(rngs if in_place else made)
-    pytest.raises(ValueError, nnx.split_rngs, two_streams(), splits=2, **options)
+    assert_raises(ValueError, nnx.split_rngs, two_streams(), splits=2, **options)

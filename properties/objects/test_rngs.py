@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import has, metadata, read
 from nnx_verify.models.objects.mirror import Holder
@@ -85,7 +84,7 @@ def test_missing_streams_fall_back_to_default(has_default: bool, name: str) -> N
     if has_default:
         assert rngs[name] is getattr(rngs, name) is rngs.default
     else:
-        pytest.raises(KeyError, rngs.__getitem__, name)
+        assert_raises(KeyError, rngs.__getitem__, name)
         assert not hasattr(rngs, name)
 
 
@@ -116,8 +115,8 @@ def test_reseeding_split_streams_follows_the_policy(seed: int) -> None:
     """A split stream is reseeded only under a policy, which decides its new keys."""
     rngs, key = two_streams(), jax.random.split(jax.random.key(seed), 2)
     nnx.split_rngs(rngs, splits=2, only="dropout")
-    pytest.raises(ValueError, nnx.reseed, rngs, dropout=seed)
-    pytest.raises(ValueError, nnx.reseed, rngs, policy="other", dropout=seed)
+    assert_raises(ValueError, nnx.reseed, rngs, dropout=seed)
+    assert_raises(ValueError, nnx.reseed, rngs, policy="other", dropout=seed)
     nnx.reseed(rngs, policy="match_shape", dropout=seed, default=seed)
     assert shapes(rngs) == {"default": (), "dropout": (2,)}
     nnx.reseed(rngs, policy=lambda path, new, shape: key[: shape[0]], dropout=0)

@@ -12,7 +12,7 @@ from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Var
 from nnx_verify.models.objects.mirror import follow, listing_of, number, outline_of
 from nnx_verify.reference.graphs import listing, state_of
-from nnx_verify.strategies.graphs import filters, graphs, trees, variables
+from nnx_verify.strategies.objects import filters, graphs, trees, variables
 from nnx_verify.strategies.scalars import flags
 
 LONG = Node({"a": Node((Var(),) * 12, "Sequential")})

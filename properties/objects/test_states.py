@@ -12,7 +12,7 @@ from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import follow, listing_of, number
 from nnx_verify.reference.graphs import listing, partition, state_of
 from nnx_verify.snapshots import leaves
-from nnx_verify.strategies.graphs import PLAIN_KEYS, filters, graphs
+from nnx_verify.strategies.objects import PLAIN_KEYS, filters, graphs
 
 edits = st.lists(
     st.tuples(

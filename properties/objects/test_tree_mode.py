@@ -6,14 +6,14 @@ import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import graph_mode, to_pure_dict
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import listing_of, outline_of
 from nnx_verify.reference.graphs import partition
-from nnx_verify.strategies.graphs import KINDS, filters, trees, variables
+from nnx_verify.strategies.objects import KINDS, filters, trees, variables
 from nnx_verify.strategies.scalars import flags
 
 TIED = Node({"a": Var(), "b": Same()})
@@ -52,10 +52,10 @@ def walk(name: str, real: Any, **mode: bool) -> None:
 @law(st.sampled_from(WALKS), st.sampled_from(NO_TREES), needs=["tree mode"], examples=36)
 def test_what_is_no_tree_is_refused(name: str, graph: Node) -> None:
     """Sharing and opaque modules are refused in tree mode, by keyword or by default alike."""
-    pytest.raises(ValueError, walk, name, graph.build(), graph=False)
+    assert_raises(ValueError, walk, name, graph.build(), graph=False)
     walk(name, graph.build())
     with graph_mode(False):
-        pytest.raises(ValueError, walk, name, graph.build())
+        assert_raises(ValueError, walk, name, graph.build())
         walk(name, graph.build(), graph=True)
 
 
@@ -82,6 +82,6 @@ def test_mode_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
         elif rest:
             with nnx.set_graph_mode(rest[0]):
                 descend(rest[0], rest[1:])
-        nnx.split(TIED.build()) if expected else pytest.raises(ValueError, nnx.split, TIED.build())
+        nnx.split(TIED.build()) if expected else assert_raises(ValueError, nnx.split, TIED.build())
 
     descend(True, choices)

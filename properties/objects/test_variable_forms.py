@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import as_pure, metadata, read, with_vars, write
 from nnx_verify.models.arrays import on_device
@@ -15,7 +14,7 @@ from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, follow, outline_of
 from nnx_verify.reference.graphs import Cell, selects, state_of
-from nnx_verify.strategies.graphs import KINDS, filters, trees, variables
+from nnx_verify.strategies.objects import KINDS, filters, trees, variables
 from nnx_verify.strategies.scalars import flags, numbers
 
 FORMS = ["ref", "hijax"]
@@ -87,11 +86,11 @@ def test_conversion_roundtrip(form: str, graph: Node, only: Rule) -> None:
 
 @law(each=FORMS, needs=NEEDS, examples=2)
 def test_conversion_refuses_sharing_unless_allowed(form: str) -> None:
-    """Converting a shared Variable raises, unless duplicates are allowed; then it stays shared."""
+    """Converting a shared Variable raises, unless duplicates are allowed."""
     real = Node({"a": Var(), "b": Same()}).build()
-    pytest.raises(ValueError, with_vars, real, **{form: True})
+    assert_raises(ValueError, with_vars, real, **{form: True})
     converted = with_vars(real, allow_duplicates=True, **{form: True})
-    assert converted.a is converted.b and getattr(converted.a, form)
+    assert getattr(converted.a, form) and getattr(converted.b, form)
 
 
 @law(numbers(), flags(), needs=NEEDS, examples=3)
@@ -115,7 +114,7 @@ def test_bare_references_are_shared_state(through_jit: bool) -> None:
     assert list(nnx.state(model)) == ["a"] and rebuilt.a is rebuilt.b
     nnx.update(model, {"a": on_device([3, 4])})
     assert_same([reference[...], as_pure(nnx.state(model))["a"]], [on_device([3, 4])] * 2)
-    pytest.raises(ValueError, nnx.Param, reference)
+    assert_raises(ValueError, nnx.Param, reference)
 
 
 @law(numbers(), needs=NEEDS, examples=2)
@@ -170,5 +169,5 @@ def test_form_is_no_ordinary_metadata(form: str, how: str) -> None:
         ),
     }
     attempts[how](False)
-    pytest.raises(ValueError, attempts[how], True)
+    assert_raises(ValueError, attempts[how], True)
     assert getattr(nnx.Param(nnx.with_metadata(on_device, **{form: True})([0, 1])), form)

@@ -7,11 +7,10 @@ from uuid import uuid4
 
 import jax
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import metadata, read, set_metadata, write
 from nnx_verify.models.arrays import noise, on_device
@@ -162,7 +161,7 @@ def test_copying_into_a_variable(method: str, old: dict[str, Any], new: dict[str
     write(variable, on_device(3))
     set_metadata(variable, later=True)
     assert_same(snapshot(source), before)
-    pytest.raises(ValueError, variable.copy_from, nnx.BatchStat(on_device(0)))
+    assert_raises(ValueError, variable.copy_from, nnx.BatchStat(on_device(0)))
 
 
 @law(
@@ -225,12 +224,12 @@ def test_names_and_types_correspond() -> None:
         )
     name = f"Custom{uuid4().hex}"
     kind = type(name, (nnx.Variable,), {})
-    pytest.raises(ValueError, nnx.variable_name_from_type, kind)
-    pytest.raises(ValueError, nnx.variable_type_from_name, name)
+    assert_raises(ValueError, nnx.variable_name_from_type, kind)
+    assert_raises(ValueError, nnx.variable_type_from_name, name)
     assert nnx.variable_name_from_type(kind, allow_register=True) == name
     assert nnx.variable_type_from_name(name) is kind
     made = nnx.variable_type_from_name(f"{name}2", base=nnx.Param, allow_register=True)
     assert issubclass(made, nnx.Param) and nnx.variable_name_from_type(made) == f"{name}2"
-    pytest.raises(ValueError, nnx.register_variable_name, name, made)
+    assert_raises(ValueError, nnx.register_variable_name, name, made)
     nnx.register_variable_name(name, made, overwrite=True)
     assert nnx.variable_type_from_name(name) is made

@@ -1,6 +1,6 @@
 """Comparisons that name the path that differs, with what was expected and what came."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,16 @@ def assert_close(got: Any, expected: Any, *, rtol: float = 1e-5, atol: float = 1
 def assert_differs(got: Any, other: Any) -> None:
     if np.array_equal(to_numpy(got), to_numpy(other)):
         raise AssertionError(f"expected different values, got {show(to_numpy(got))} both times")
+
+
+def assert_raises(
+    error: type[Exception], function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> None:
+    try:
+        result = function(*args, **kwargs)
+    except error:
+        return
+    raise AssertionError(f"DID NOT RAISE {error.__name__}; returned {show(result)}")
 
 
 def compare(got: Any, expected: Any, tolerance: tuple[float, float] | None, at: Path) -> None:
@@ -59,9 +69,11 @@ def compare_arrays(
     require(got.shape == expected.shape, at, "shape", got.shape, expected.shape)
     if got.dtype == expected.dtype and got.tobytes() == expected.tobytes():
         return
-    wide = np.result_type(*(complex if x.dtype.kind == "c" else float for x in (got, expected)))
-    rtol, atol = tolerance or (0, 0)
+    kinds = {got.dtype.kind, expected.dtype.kind}
+    wide, (rtol, atol) = complex if "c" in kinds else float, tolerance or (0, 0)
     close = np.isclose(got.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
+    if tolerance is None and kinds <= {"i", "u"}:
+        close = np.asarray(got == expected)  # float64 would round the largest
     if not close.all():
         index = tuple(int(i) for i in np.argwhere(~close)[0])
         what = f"value (first at index {index})" if got.size > 1 else "value"

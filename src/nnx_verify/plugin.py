@@ -51,6 +51,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         chosen = {item for item in ids if any(matches(ids[item], p) for p in patterns)}
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = [item for item in items if item in chosen]
+    if config.option.nnx_case is not None:
+        from nnx_verify.engine.law import Law
+
+        for check in map(check_of, items):
+            if isinstance(check, Law) and (misfit := check.misfit(config.option.nnx_case)):
+                raise pytest.UsageError(f"--nnx-case is not a case of {check.id}: {misfit}")
 
 
 def check_of(item: pytest.Item) -> Check | None:

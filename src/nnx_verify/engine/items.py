@@ -23,11 +23,12 @@ def as_test(checks: Mapping[str, Check], like: Callable[..., Any] | None = None)
         if finding.status == "skipped":
             pytest.skip(finding.detail)
 
+    cases = [pytest.param(c, id=label or pytest.HIDDEN_PARAM) for label, c in checks.items()]
+    pytest.mark.parametrize("nnx_check", cases)(test)
+    vars(test)["checks"] = list(checks.values())
     if like is not None:
         test.__name__, test.__doc__, test.__module__ = like.__name__, like.__doc__, like.__module__
-    vars(test)["checks"] = list(checks.values())
-    cases = [pytest.param(c, id=label or pytest.HIDDEN_PARAM) for label, c in checks.items()]
-    return pytest.mark.parametrize("nnx_check", cases)(test)
+    return test
 
 
 def checks_of(test: Test) -> list[Any]:

@@ -92,6 +92,18 @@ class Law:
     def symptoms(self) -> list[Symptom]:
         return [s for s in symptoms() if any(matches(self.id, pattern) for pattern in s.laws)]
 
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.body).parameters)
+
+    def misfit(self, case: str) -> str | None:
+        """Why a recipe is not a case of this law, if so."""
+        try:
+            fits = set(parse(case)) == set(self.parameters)
+        except Exception as error:
+            return str(error)
+        return None if fits else f"it takes {', '.join(self.parameters) or 'no arguments'}"
+
     def error_on(self, arguments: Arguments) -> BaseException | None:
         return error_in_isolation(lambda: self.body(**arguments))
 
@@ -128,7 +140,7 @@ class Trial:
         self.settled: set[str] = set()
 
     def search(self, options: Options) -> Failure[Arguments] | None:
-        law, names = self.law, list(inspect.signature(self.law.body).parameters)
+        law, names = self.law, self.law.parameters
         if options.case is not None or not names:
             return self.first_failure([parse(options.case or "")])
         rows = [case if len(names) > 1 else (case,) for case in law.pinned]

@@ -1,6 +1,5 @@
 """The JAX and Flax settings that checks run under."""
 
-import ast
 import platform
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -62,10 +61,9 @@ def set_flax_flags(assignments: Iterable[str]) -> None:
             raise ValueError(
                 f"Flax {flax.__version__} has no config flag {name!r}; it has {', '.join(flags)}"
             )
-        wanted, kind = (
-            ("true or false", bool) if isinstance(flags[name], bool) else ("a number", int)
-        )
+        switch, words = isinstance(flags[name], bool), {"true": 1, "1": 1, "false": 0, "0": 0}
         try:
-            flax.config.update(name, kind(ast.literal_eval(text.capitalize())))
-        except (SyntaxError, TypeError, ValueError):
+            flax.config.update(name, bool(words[text.lower()]) if switch else int(text))
+        except (KeyError, ValueError):
+            wanted = "true or false" if switch else "a whole number"
             raise ValueError(f"the Flax flag {name} takes {wanted}, not {text!r}") from None

@@ -82,7 +82,8 @@ def smallest_failure(
             if isinstance(cases, SearchStrategy):
                 context.run(seed(number)(configured(given(cases)(attempt))))
             else:
-                machine = seed(number)(lambda: cases(attempt))
+                factory: Any = lambda: cases(attempt)  # noqa: E731
+                machine = seed(number)(factory)
                 with law_conditions():
                     context.run(run_state_machine_as_test, machine, settings=configured)
     except Exception:

@@ -1,7 +1,7 @@
 """Runs each operation on real NNX objects and on the reference, then compares all that is live."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -24,7 +24,7 @@ class Step:
     at: int = 0  # which of the objects that fit the operation
     key: str = "a"
     index: int = 0  # a list position, or which object to share
-    new: Any = Var()
+    new: Any = field(default=Var())
 
 
 class Lockstep:

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from flax import nnx
+
+from nnx_verify.assertions import assert_close, assert_differs, assert_same
+from nnx_verify.models.objects.mirror import Holder
+from nnx_verify.snapshots import snapshot
+
+ONE = np.ones(2, np.float32)
+
+
+def holding(variable):
+    return snapshot(Holder(inner=Holder(w=variable)))
+
+
+@pytest.mark.parametrize(
+    ("got", "message"),
+    [
+        (holding(nnx.Param(ONE * 2)), r"value \(first at index \(0,\)\) differs at inner/w"),
+        (holding(nnx.Param(ONE[:1])), "shape differs at inner/w"),
+        (holding(nnx.Param(ONE.astype(np.float16))), "dtype differs at inner/w"),
+        (holding(nnx.BatchStat(ONE)), "type differs at inner/w"),
+        (holding(nnx.Param(ONE, note=1)), "metadata differs at inner/w"),
+        (holding(nnx.Param(None)), "value differs at inner/w"),
+        (holding(None), "presence differs at inner/w"),
+    ],
+)
+def test_each_kind_of_difference_is_named_with_its_path(got, message):
+    with pytest.raises(AssertionError, match=message):
+        assert_same(got, holding(nnx.Param(ONE)))
+
+
+def test_closeness_allows_rounding_and_nothing_else():
+    assert_close(ONE + 1e-7, [1, 1])
+    for wrong in (ONE + 1e-3, ONE * np.nan, ONE[0], None):
+        with pytest.raises(AssertionError):
+            assert_close(wrong, ONE)
+
+
+def test_large_integers_are_compared_exactly():
+    with pytest.raises(AssertionError):
+        assert_same(np.array([2**60]), np.array([2**60 + 1]))
+
+
+def test_differs_rejects_equal_values():
+    assert_differs(ONE, ONE + 1)
+    with pytest.raises(AssertionError):
+        assert_differs(ONE, ONE.copy())

@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import pytest
+from flax import nnx
+from hypothesis import strategies as st
+
+from nnx_verify.engine import law as law_module
+from nnx_verify.engine.items import checks_of
+from nnx_verify.engine.known import Symptom
+from nnx_verify.engine.law import law
+from nnx_verify.engine.options import Options
+from nnx_verify.flax_api import ARRIVALS
+from nnx_verify.strategies import flags, seeds, widths
+
+BUG = Symptom(
+    bug="sevens",
+    summary="Sevens break.",
+    releases=">=0.10",
+    laws=["laws.holds"],
+    when="n == 7",
+    error="ValueError: seven",
+    case="n=7",
+)
+
+
+def findings(monkeypatch, errors, symptom=BUG, numbers=range(10)):
+    monkeypatch.setattr(law_module, "symptoms", lambda: [symptom])
+
+    def holds(n):
+        if n in errors:
+            raise errors[n]
+
+    return [check.run(Options()) for check in checks_of(law(st.sampled_from(numbers))(holds))]
+
+
+@pytest.mark.parametrize(
+    ("errors", "symptom", "statuses"),
+    [
+        ({7: ValueError("seven")}, BUG, ["passed", "known"]),
+        ({7: ValueError("seven"), 8: ValueError("seven")}, BUG, ["failed", "known"]),
+        ({7: TypeError("seven")}, BUG, ["failed", "failed"]),
+        ({7: ValueError("seven")}, replace(BUG, releases="<0.10"), ["failed", "failed"]),
+        ({8: ValueError("seven")}, replace(BUG, when="n >= 7"), ["failed", "passed"]),
+    ],
+    ids=["as listed", "another input", "another error", "another release", "half fixed"],
+)
+def test_a_known_failure_excuses_only_what_it_describes(monkeypatch, errors, symptom, statuses):
+    assert [finding.status for finding in findings(monkeypatch, errors, symptom)] == statuses
+
+
+def test_a_fixed_bug_is_reported_as_fixed(monkeypatch):
+    assert findings(monkeypatch, {})[1].detail == "Fixed: Sevens break."
+
+
+def test_a_law_that_never_held_does_not_pass(monkeypatch):
+    assert findings(monkeypatch, {7: ValueError("seven")}, numbers=[7])[0].status == "known"
+
+
+def test_an_api_that_has_not_arrived_skips_and_one_that_has_gone_fails(monkeypatch):
+    monkeypatch.setitem(ARRIVALS, "nnx.later", "99.0")
+    later, gone = (law(needs=[name])(lambda: nnx.gone) for name in ("nnx.later", "nnx.gone"))
+    assert checks_of(later)[0].run(Options()).detail.startswith("nnx.later arrives in Flax 99.0")
+    assert checks_of(gone)[0].run(Options()).status == "failed"
+
+
+def cases_of(strategy, examples=10, **options):
+    seen = []
+    checks_of(law(strategy, examples=examples)(lambda x: seen.append(x)))[0].run(Options(**options))
+    return seen
+
+
+def test_cases_depend_only_on_profile_and_seed():
+    assert cases_of(seeds()) == cases_of(seeds()) != cases_of(seeds(), seed=1)
+    assert cases_of(seeds(), profile="thorough") != cases_of(seeds(), profile="thorough")
+    assert cases_of(seeds(), profile="thorough", seed=1) == cases_of(
+        seeds(), profile="thorough", seed=1
+    )
+
+
+def test_few_examples_show_every_value_of_every_option():
+    seen = cases_of(st.tuples(st.integers(0, 8), st.integers(0, 8), flags()))
+    assert [len(set(column)) for column in zip(*seen, strict=True)] == [9, 9, 2]
+
+
+def test_thorough_explores_wider_shapes():
+    assert set(cases_of(widths())) == {1, 3, 4} < set(cases_of(widths(), profile="thorough"))
+
+
+def test_failures_shrink_unless_told_not_to():
+    @law(st.integers(0, 10**6))
+    def small(n):
+        assert n < 100
+
+    assert checks_of(small)[0].run(Options()).case == "n=100"
+    assert checks_of(small)[0].run(Options(shrink=False)).case != "n=100"
+
+
+def test_a_case_cannot_leak_a_context_into_the_next():
+    @law(seeds())
+    def leaks(_):
+        assert not nnx.var_defaults().ref
+        nnx.var_defaults(ref=True)
+
+    assert checks_of(leaks)[0].run(Options()).status == "passed"
+    assert not nnx.var_defaults().ref
