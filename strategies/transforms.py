@@ -7,7 +7,6 @@ from typing import Any
 from hypothesis import strategies as st
 
 from nnx_verify.flax_api import has
-from nnx_verify.flax_api_transforms import able
 from nnx_verify.models.transforms.annotations import Annotation
 from nnx_verify.models.transforms.passages import ABSTRACT, LOOPS, PASSAGES, Passage, Trip
 from nnx_verify.models.transforms.products import Product
@@ -15,6 +14,7 @@ from nnx_verify.models.transforms.programs import Program
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.models.transforms.sweeps import Sweep
 
+TREE_MODE = "config.nnx_graph_mode"
 MODES = ("updates", "graph", "tree")
 WITHOUT_UPDATES = ("graph", "tree")
 # The modes in which each Variable of a module can have an axis or a sharding of its own.
@@ -35,15 +35,17 @@ EDITABLE = tuple(name for name in UNLOOPED if not name.endswith("_partial"))
 METADATA_EDITS = ("change metadata", "add metadata")
 STRUCTURE_EDITS = (
     *("add variable", "add module", "change static", "replace", "tie", "link", "cycle", "delete"),
-    *(["add array"] if able("arrays as attributes") else []),
+    *(["add array"] if has("arrays as attributes") else []),
 )
 
 
 def modes_of(transform: str = "jit", among: Iterable[str] = MODES) -> list[str]:
     """The modes in which this release offers `transform`."""
-    offered = {"updates": True, "graph": has("nnx.jit(graph_updates)"), "tree": has("nnx.vjp")}
+    offered = {"updates": True, "graph": has("nnx.jit(graph_updates)"), "tree": has(TREE_MODE)}
     if not has(f"nnx.{transform}"):
         return []
+    if not has(f"nnx.{transform} without updates"):
+        offered |= {"graph": False, "tree": False}
     return [mode for mode in among if offered[mode] and mode in ONLY_IN.get(transform, MODES)]
 
 
@@ -57,7 +59,7 @@ def styles(draw: st.DrawFn, *, transform: str = "jit", modes: Iterable[str] = MO
     """Ways of asking for `transform`. Six examples show each mode with and without names."""
     pairs = [(mode, named) for mode in modes_of(transform, modes) for named in (False, True)]
     mode, named = draw(one_of(pairs))
-    keywords = "nnx.cached_partial(graph_updates)" if transform == "cached_partial" else "nnx.vjp"
+    keywords = "nnx.cached_partial(graph_updates)" if transform == "cached_partial" else TREE_MODE
     return Style(mode, has(keywords) and draw(st.booleans()), draw(st.booleans()), named)
 
 
@@ -79,9 +81,9 @@ def count_passages(transforms: Iterable[str] = RUNNING, modes: Iterable[str] = M
 
 def holders(*, modules_only: bool = False) -> st.SearchStrategy[str]:
     """The things in which a Variable can be passed."""
-    kinds = ["module", "nested", *(["buffered"] if able("arrays as attributes") else [])]
+    kinds = ["module", "nested", *(["buffered"] if has("arrays as attributes") else [])]
     if not modules_only:
-        kinds += ["list", *(["variable", "dict"] if able("Variables as arguments") else [])]
+        kinds += ["list", *(["variable", "dict"] if has("Variables as arguments") else [])]
     return st.sampled_from(kinds)
 
 
@@ -91,7 +93,7 @@ def programs(draw: st.DrawFn, *, under: Sequence[Passage], edits: Sequence[str] 
     graph = all(passage.style.graph for passage in under)
     results = ["array"]
     if not any(passage.transform in LOOPS for passage in under):
-        results += ["module", *(["variable"] if able("Variables as arguments") else [])]
+        results += ["module", *(["variable"] if has("Variables as arguments") else [])]
         results += ["tied"] if graph else []
         if all(passage.style.updates for passage in under):
             # cached_partial works on a documented copy of each module, with the same Variables.
@@ -137,9 +139,9 @@ def nestings(draw: st.DrawFn, *, outer: Iterable[str], inner: Iterable[str]) -> 
 
 
 @st.composite
-def sweeps(draw: st.DrawFn, *, transform: str) -> Sweep:
+def sweeps(draw: st.DrawFn, *, transform: str, modes: Iterable[str] = MODES) -> Sweep:
     """Axes for each Variable, argument and result of "vmap", "pmap" or "scan"."""
-    style = draw(styles(transform=transform))
+    style = draw(styles(transform=transform, modes=modes))
     indices = [0, 1] if transform == "pmap" else [0, 1, -1]
     weight, x = (draw(st.sampled_from([*indices, None])) for _ in range(2))
     carried = ["carry"] if transform == "scan" and style.updates else []
@@ -161,7 +163,7 @@ def sweeps(draw: st.DrawFn, *, transform: str) -> Sweep:
 
 def products(*, style: Style) -> st.SearchStrategy[Product]:
     """Functions to differentiate, with a tied weight where `style` allows sharing."""
-    others = ["module", *(["param", "stat"] if able("Variables as arguments") else [])]
+    others = ["module", *(["param", "stat"] if has("Variables as arguments") else [])]
     tied = st.booleans() if style.graph else st.just(False)
     return st.builds(Product, tied, st.sampled_from(others))
 

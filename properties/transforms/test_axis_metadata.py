@@ -9,15 +9,16 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import law
-from nnx_verify.flax_api import metadata, read, sharding_key, write
+from nnx_verify.flax_api import has, metadata, read, sharding_key, write
 from nnx_verify.flax_api_transforms import eager_sharding
 from nnx_verify.models.transforms.outlines import traced
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell
 from nnx_verify.models.transforms.styles import Style
-from nnx_verify.strategies.transforms import count_passages, passages, styles
+from nnx_verify.strategies.transforms import MODES, count_passages, passages, styles
 
 MAPS = ["vmap", "pmap", "scan"]
+NAMING_MODES = MODES if has("nnx.transform_metadata") else ["updates"]
 
 
 def named(kind: type, names: tuple[str, ...], value: Any = None) -> Any:
@@ -51,7 +52,7 @@ def tracking(passage: Passage, f: Any, **axes: Any) -> Any:
 
 
 @law(
-    passages(transforms=MAPS),
+    passages(transforms=MAPS, modes=NAMING_MODES),
     st.sampled_from([(0, 0), (0, 1), (1, 0), (2, 2)]),
     st.booleans(),
     examples=4 * count_passages(MAPS),
@@ -102,7 +103,7 @@ def test_names_follow_each_filter(passage: Passage, axes: tuple[int | None, ...]
         assert_same([traced(run), seen[-1]], [outside, [("rows",)] * 3])
 
 
-@law(passages(transforms=MAPS, modes=["updates"]), examples=3, needs=["nnx.Rngs.fork"])
+@law(passages(transforms=MAPS, modes=["updates"]), examples=3)
 def test_other_tuples_follow_the_axis_too(passage: Passage) -> None:
     """Each further entry of `transform_metadata` leaves and rejoins the tuple that it names."""
     seen = []
@@ -116,7 +117,7 @@ def test_other_tuples_follow_the_axis_too(passage: Passage) -> None:
         assert_same([traced(run), seen[-1]], [("r", "l"), ("r",)])
 
 
-@law(styles(), examples=3)
+@law(styles(modes=NAMING_MODES), examples=3)
 def test_a_wrong_name_is_refused(style: Style) -> None:
     """Mapping over an axis that has another name than the one given is an error."""
     with style.defaults(), eager_sharding(False), pytest.raises((ValueError, AssertionError)):

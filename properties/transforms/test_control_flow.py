@@ -93,6 +93,7 @@ def test_while_loop_equals_while(style: Style, limit: int) -> None:
     while go_on(carry):
         carry = body(carry)
     assert_alike([model, got[0].total, got[1]], [plain, plain.total, carry[1]])
+    assert got[0] is model or not style.updates
 
 
 @law(
@@ -190,7 +191,7 @@ def test_any_callable_can_be_a_branch_or_a_body(passage: Passage) -> None:
 @law(
     passages(transforms=STEPPED, modes=WITHOUT_UPDATES),
     examples=count_passages(STEPPED, WITHOUT_UPDATES),
-    needs=["config.nnx_sow_capture_noop"],
+    needs=["reuse of traced branches"],
 )
 def test_the_same_function_is_not_traced_again(passage: Passage) -> None:
     """Without graph updates, as in JAX, a branch or body that is used again keeps its trace."""

@@ -22,7 +22,7 @@ def cell(weight: Any, calls: Any) -> Any:
 
 
 @law(
-    styles(),
+    styles(transform="custom_vjp"),
     st.sampled_from(["grad", "grad of jit", "jit of grad"]),
     st.sampled_from(["none", "first", "last"]),
     st.booleans(),
@@ -73,7 +73,7 @@ def test_the_rule_gives_the_gradient(
     assert_close(read(model.calls), 0.0 if filtered else 1.0)
 
 
-@law(styles(), st.sampled_from([None, False, True]), examples=9)
+@law(styles(transform="custom_vjp"), st.sampled_from([None, False, True]), examples=9)
 def test_symbolic_zeros_are_passed_on_request(style: Style, symbolic: bool | None) -> None:
     """The cotangent of an unused result is an array of zeros, unless `symbolic_zeros` is set."""
     seen = []
@@ -96,7 +96,7 @@ def test_symbolic_zeros_are_passed_on_request(style: Style, symbolic: bool | Non
     assert_same(seen, [bool(symbolic)])
 
 
-@law(styles(), examples=6)
+@law(styles(transform="custom_vjp"), examples=6)
 def test_a_rule_may_return_a_module(style: Style) -> None:
     """A module that the function returns reaches the caller, and its cotangent the rule."""
 
@@ -115,7 +115,7 @@ def test_a_rule_may_return_a_module(style: Style) -> None:
     assert_close(got, (6.0, 21.0))
 
 
-@law(styles(), st.booleans(), examples=6, needs=["nnx.with_vars"])
+@law(styles(transform="custom_vjp"), st.booleans(), examples=6)
 def test_cotangents_of_updates_reach_the_rule(style: Style, catch_all: bool) -> None:
     """When a loss reads a Variable that the function wrote, the rule gets that cotangent."""
 

@@ -191,7 +191,7 @@ def test_linearisation_equals_the_hand_derivative(
     assert_same(outline(rest), outline([] if aux == "none" else [extra(np.float32(y))]))
 
 
-@law(styles(transform="jvp", modes=["tree"]), examples=2, needs=["nnx.jvp"])
+@law(styles(transform="jvp", modes=["tree"]), examples=2, needs=["refusal of shared tangents"])
 def test_jvp_refuses_shared_tangents_in_tree_mode(style: Style) -> None:
     """In tree mode, tangents may no more share a Variable than primals may."""
     primals, tangent = (nnx.Param(concrete(1)), nnx.Param(concrete(2))), nnx.Param(concrete(3))

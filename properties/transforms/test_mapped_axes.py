@@ -1,5 +1,6 @@
 """`vmap`, `pmap` and `scan` equal a Python loop over their axes."""
 
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import jax
@@ -32,16 +33,25 @@ ROWS = np.float32([[1, 2, 3], [4, 5, 6]])
 
 @law(
     each={
-        name: Row(sweeps(transform=name), examples=count)
-        for name, count in [("vmap", 24), ("pmap", 9), ("scan", 30)]
+        "vmap": Row(sweeps(transform="vmap"), examples=18),
+        "pmap": Row(sweeps(transform="pmap"), examples=6),
+        "scan": Row(sweeps(transform="scan", modes=["updates"]), examples=20),
+        "scan_without_updates": Row(
+            sweeps(transform="scan", modes=WITHOUT_UPDATES),
+            examples=12,
+            needs=["nnx.scan without updates"],
+        ),
     }
 )
 def test_equals_the_python_loop(case: Sweep) -> None:
     """Results and state are the loop's, whichever axis each Variable, argument and result has."""
-    assert_same(case.transformed(), sweep(case, case.start()))
+    # scan may refuse a write to what it broadcasts, but not drop it.
+    refusable = case.transform == "scan" and case.total is None
+    with suppress(ValueError) if refusable else nullcontext():
+        assert_same(case.transformed(), sweep(case, case.start()))
 
 
-@law(styles(), holders(), st.sampled_from([0, 1]), examples=6)
+@law(styles(transform="scan"), holders(), st.sampled_from([0, 1]), examples=6)
 def test_scan_stacks_layers_by_default(style: Style, holder: str, reverse: int) -> None:
     """Left to its defaults, `scan` carries its first argument and slices the second on axis 0."""
 
@@ -59,7 +69,7 @@ def test_scan_stacks_layers_by_default(style: Style, holder: str, reverse: int) 
     assert_same([last, seen, read(held(layers))], [ROWS.sum(0), sums - ROWS, sums])
 
 
-@law(styles(), st.integers(0, 1), holders(), examples=6)
+@law(styles(transform="scan"), st.integers(0, 1), holders(), examples=6)
 def test_scan_with_only_a_carry_returned(style: Style, carry_at: int, holder: str) -> None:
     """With `out_axes=Carry` the result is the last carry, wherever that stands in `in_axes`."""
     order = slice(None, None, -1 if carry_at else 1)

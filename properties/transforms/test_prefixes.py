@@ -18,6 +18,7 @@ from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell, held, hold
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.strategies.transforms import (
+    FILTERING_MODES,
     WITHOUT_UPDATES,
     count_passages,
     modes_of,
@@ -71,7 +72,7 @@ def test_arguments_that_disagree_on_an_alias_are_refused(passage: Passage, secon
     one, other = choices(passage.transform)
     a = Cell(held=square(passage.transform))
     b = a if second == "same" else hold(second, a.held)
-    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing"):
+    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
         with_prefixes(passage, lambda a, b: (), (one, other), one)(a, b)
 
 
@@ -89,7 +90,7 @@ def test_results_that_disagree_on_an_alias_are_refused(passage: Passage, new: bo
         return Cell(held=shared), Cell(held=shared)
 
     outs = (one if new else other), other
-    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing"):
+    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
         with_prefixes(passage, f, (one,), outs)(Cell(held=square(passage.transform)))
 
 
@@ -111,14 +112,14 @@ def test_filters_that_disagree_on_an_alias_are_refused(style: Style, agree: bool
         if agree:
             assert_same(mapped(a, b), read(a.held))
         else:
-            with pytest.raises(ValueError, match=r"(?i)aliasing"):
+            with pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
                 mapped(a, b)
 
 
 @law(
     passages(transforms=[*PREFIXED[:-1], "jit_partial"], modes=WITHOUT_UPDATES),
     examples=count_passages([*PREFIXED[:-1], "jit_partial"], WITHOUT_UPDATES),
-    needs=["config.nnx_graph_updates"],
+    needs=["refusal of wrong prefixes"],
 )
 def test_filters_need_graph_updates(passage: Passage) -> None:
     """`StateAxes` and `StateSharding` are refused by name where there are no graph updates."""
@@ -205,7 +206,10 @@ FAULTS = [
 ]
 
 
-@law(one_of([(m, f) for m in modes_of("scan") for f in FAULTS]), examples=3 * len(FAULTS))
+@law(
+    one_of([(m, f) for m in modes_of("scan", FILTERING_MODES) for f in FAULTS]),
+    examples=3 * len(FAULTS),
+)
 def test_scan_refuses_wrong_axes(case: tuple[str, str]) -> None:
     """`scan` names the cause when its axes do not describe one loop with at most one carry."""
     in_axes, out_axes, cause = bad_axes(case[1])

@@ -157,6 +157,17 @@ def test_keyword_arguments_under(transform: str) -> dict[str, object]:
     return {name: outcome(lambda f=f: accepts(f)) for name, f in functions.items()}
 
 
+@observation(["jit", "vmap", "grad", "scan"], impact="loud")
+def test_captured_module_passed_on_to(transform: str) -> dict[str, object]:
+    """Whether a module from outside a JAX trace can be read by a transform inside it."""
+    a, b, x = Program().arguments()
+    return {
+        "shape": traced(
+            lambda: by_default(transform, lambda a, b, x: x * read(a.held))(a, b, x)
+        ).shape
+    }
+
+
 @observation(impact="minor")
 def test_traces_for_repeated_use() -> dict[str, object]:
     """How often a function is traced when it is used twice in the same way."""

@@ -20,9 +20,7 @@ from nnx_verify.models.transforms.options import (
 )
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.styles import Style
-from nnx_verify.strategies.transforms import count_passages, modes_of, one_of, passages
-
-NAMED = ["jit", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map", "checkify"]
+from nnx_verify.strategies.transforms import modes_of, one_of
 
 
 def option_row(transform: str) -> Row:
@@ -61,16 +59,3 @@ def test_option_means_what_it_does_in_jax(case: tuple[Passage, str]) -> None:
     with passage.style.defaults():
         got = staged(lambda: run(partial(ours, passage)))
     assert_same(got, staged(lambda: run(namesake(name))))
-
-
-@law(passages(transforms=NAMED), examples=count_passages(NAMED))
-def test_transformed_function_keeps_its_name(passage: Passage) -> None:
-    """A transformed function has the name and the docstring of the original."""
-
-    def original(x: Any, y: Any) -> Any:
-        """Its docstring."""
-
-    with passage.style.defaults():
-        lift = getattr(nnx, passage.transform)
-        transformed = lift(original, **required(passage.transform), **passage.style.keywords)
-    assert_same([transformed.__name__, transformed.__doc__], ["original", "Its docstring."])

@@ -19,6 +19,8 @@ from nnx_verify.models.transforms.programs import Cell, Program, concrete, held
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.transforms import (
+    RUNNING,
+    TREE_MODE,
     UNLOOPED,
     WITHOUT_UPDATES,
     count_passages,
@@ -27,8 +29,7 @@ from nnx_verify.strategies.transforms import (
     passages,
 )
 
-TREE_MODE = "config.nnx_graph_mode"
-ALIASING = "(?i)alias|duplicate|shared"
+ALIASING = "(?i)alias|duplicate|shared|the same"
 # The loops take one carry, in which they do not look for aliases.
 CHECKING = [name for name in PASSAGES if name not in ("while_loop", "fori_loop")]
 RETURNING = [*UNLOOPED, "eval_shape", "make_jaxpr"]
@@ -51,13 +52,15 @@ def insistent(passage: Passage) -> Passage:
 @law(
     passages(transforms=CHECKING, modes=["tree"]),
     st.sampled_from(["variable", "holder"]),
-    examples=2 * count_passages(CHECKING, ["tree"]),
+    examples=count_passages(CHECKING, ["tree"]),
     needs=[TREE_MODE],
 )
 def test_tree_mode_refuses_shared_variables(passage: Passage, shared: str) -> None:
     """In tree mode, arguments that share a Variable are an error."""
-    with pytest.raises(ValueError, match=ALIASING):
-        Trip(passage, Program(shared=shared)).transformed()
+    for named in (False, True):
+        by_name = replace(passage, style=replace(passage.style, named=named))
+        with pytest.raises(ValueError, match=ALIASING):
+            Trip(by_name, Program(shared=shared)).transformed()
 
 
 @law(
@@ -75,7 +78,7 @@ def test_returning_an_argument_needs_updates(passage: Passage, returns: str) -> 
 @law(
     passages(transforms=CAPTURING, modes=WITHOUT_UPDATES),
     examples=count_passages(CAPTURING, WITHOUT_UPDATES),
-    needs=["nnx.prefix"],
+    needs=["refusal of captured Variables"],
 )
 def test_returning_a_captured_variable_is_refused(passage: Passage) -> None:
     """Without graph updates, returning a Variable from the enclosing scope is an error."""
@@ -132,7 +135,8 @@ def test_mutating_a_captured_module_is_refused(passage: Passage, structural: boo
     assert_same(snapshot(captured), before)
 
 
-@law(passages(), examples=16)
+# In some JAX releases, jax.pmap itself does not recover from an error.
+@law(passages(transforms=[name for name in RUNNING if name != "pmap"]), examples=16)
 def test_an_error_inside_leaves_nothing_behind(passage: Passage) -> None:
     """An exception passes through a transform, and the next call is none the worse for it."""
     program, mistakes = Program(), [ZeroDivisionError()]
@@ -193,7 +197,7 @@ def test_bound_methods_are_current_or_refused(transform: str, wrapped: bool) -> 
     passages(transforms=METHODICAL),
     st.booleans(),
     examples=count_passages(METHODICAL),
-    needs=["nnx.shard_map(check_vma)"],
+    needs=["refusal of bound methods"],
 )
 def test_bound_methods_are_refused_by_name(passage: Passage, wrapped: bool) -> None:
     """A transform given a bound method says so, since the module would be captured."""

@@ -7,14 +7,23 @@ from typing import Any
 import flax
 import jax
 
-from nnx_verify.flax_api import since
+from nnx_verify.flax_api import ARRIVALS, since
 
-# For flax_arrivals.toml: abilities that came without a new name.
-ARRIVALS = {"Variables as arguments": "0.10.5", "arrays as attributes": "0.10.5"}
-
-
-def able(name: str) -> bool:
-    return since(ARRIVALS[name])
+# Abilities that came without a new name. They belong in flax_arrivals.toml.
+ARRIVALS.update(
+    {
+        "nnx.jit.lower": "0.10.0",
+        "Variables as arguments": "0.10.5",
+        "arrays as attributes": "0.10.5",
+        "refusal of bound methods": "0.12.1",
+        "nnx.scan without updates": "0.12.6",
+        "refusal of shared tangents": "0.12.6",
+        "refusal of wrong prefixes": "0.12.7",
+        "nnx.custom_vjp without updates": "0.12.8",
+        "refusal of captured Variables": "0.12.8",
+        "reuse of traced branches": "0.12.11",
+    }
+)
 
 
 def mode_keywords(graph: bool, updates: bool) -> dict[str, bool]:

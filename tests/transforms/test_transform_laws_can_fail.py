@@ -5,6 +5,7 @@ from flax import nnx
 
 from nnx_verify.engine.items import checks_of
 from nnx_verify.engine.options import Options
+from nnx_verify.models.transforms import options as table
 from nnx_verify.properties.transforms import test_derivatives as derivatives
 from nnx_verify.properties.transforms import test_mapped_axes as mapped_axes
 from nnx_verify.properties.transforms import test_transform_effects as effects
@@ -75,3 +76,17 @@ def test_law_rejects(monkeypatch, law, subject, name, fault, evidence):
     finding = check.run(Options(shrink=False))
     assert finding.status == "failed"
     assert evidence in finding.detail
+
+
+@pytest.mark.parametrize("transform", ["jit", "remat", "vmap", "scan", "grad", "checkify"])
+def test_each_option_changes_what_jax_stages(transform):
+    """Otherwise the comparison with JAX could not notice that NNX had dropped the option."""
+
+    def program(option, **settings):
+        lift, f = table.namesake(transform), table.subject(transform, option)
+        return table.staged(lambda: lift(f, **settings)(*table.operands(transform, option)))
+
+    assert not program("none")[0].startswith("raises")
+    # Recent JAX accepts _split_transpose and ignores it.
+    for option in set(table.OPTIONS[transform]) - {"_split_transpose"}:
+        assert program(option) != program(option, **{option: table.setting(option)}), option

@@ -76,7 +76,7 @@ def subject(transform: str, option: str) -> Callable[..., Any]:
             x = jax.lax.psum(x, "rows")
         if option == "spmd_axis_name":
             x = jax.lax.with_sharding_constraint(x, on_grid())
-        z = jnp.sin(x * y)
+        z = jnp.sin(x) * y
         if transform.endswith("grad"):
             return (z.sum(), z) if option == "has_aux" else z.sum()
         return (z, z) if transform == "scan" else z
@@ -124,7 +124,7 @@ def staged(call: Callable[[], Any]) -> list[str]:
     """Each operation that `call` stages, with its settings; or the kind of error that it raises."""
     try:
         return operations(jax.make_jaxpr(lambda: jax.tree.leaves(call()))().jaxpr)
-    except (ValueError, TypeError, RuntimeError) as error:
+    except (ValueError, TypeError, RuntimeError, NameError, AssertionError) as error:
         return [f"raises {type(error).__name__}"]
 
 

@@ -55,6 +55,13 @@ class Trip:
         return any(step and step.transform in transforms for step in (self.outer, self.inner))
 
 
+def like(f: Function, adapter: Function) -> Function:
+    """`adapter` with the name and the attributes of `f`, but its own signature."""
+    adapter.__name__ = adapter.__qualname__ = getattr(f, "__name__", "adapter")
+    vars(adapter).update(vars(f))
+    return adapter
+
+
 def direct(transform: Function, style: Style, f: Function, **options: Any) -> Function:
     transformed = style.apply(transform, f, **options)
     return lambda a, b, x: style.call(transformed, a, b=b, x=x)
@@ -91,12 +98,14 @@ def via_checkify(style: Style, f: Function) -> Function:
 
 
 def via_grad(style: Style, f: Function) -> Function:
-    grad = style.apply(nnx.grad, lambda z, a, b, x: (z, f(a, b, x)), has_aux=True)
+    grad = style.apply(nnx.grad, like(f, lambda z, a, b, x: (z, f(a, b, x))), has_aux=True)
     return lambda a, b, x: style.call(grad, np.float32(0), a, b=b, x=x)[1]
 
 
 def via_value_and_grad(style: Style, f: Function) -> Function:
-    both = style.apply(nnx.value_and_grad, lambda z, a, b, x: (z, f(a, b, x)), has_aux=True)
+    both = style.apply(
+        nnx.value_and_grad, like(f, lambda z, a, b, x: (z, f(a, b, x))), has_aux=True
+    )
     return lambda a, b, x: style.call(both, np.float32(0), a, b=b, x=x)[0][1]
 
 
@@ -114,7 +123,9 @@ def via_vmap(style: Style, f: Function) -> Function:
 
 def via_pmap(style: Style, f: Function) -> Function:
     axes = {"in_axes": (0, None, None, None), "out_axes": None}
-    return partial(style.apply(nnx.pmap, lambda _, a, b, x: f(a, b, x), **axes), np.zeros(1))
+    return partial(
+        style.apply(nnx.pmap, like(f, lambda _, a, b, x: f(a, b, x)), **axes), np.zeros(1)
+    )
 
 
 def via_shard_map(style: Style, f: Function) -> Function:
@@ -136,15 +147,15 @@ def via_split_inputs(style: Style, f: Function) -> Function:
 
 
 def via_cond(style: Style, f: Function) -> Function:
-    return partial(nnx.cond, True, f, lambda *args: f(*args), **style.keywords)
+    return partial(nnx.cond, True, f, like(f, lambda *args: f(*args)), **style.keywords)
 
 
 def via_switch(style: Style, f: Function) -> Function:
-    return partial(nnx.switch, 1, [lambda *args: f(*args), f], **style.keywords)
+    return partial(nnx.switch, 1, [like(f, lambda *args: f(*args)), f], **style.keywords)
 
 
 def carrying(f: Function) -> Function:
-    return lambda carry: (*carry[:2], f(*carry))
+    return like(f, lambda carry: (*carry[:2], f(*carry)))
 
 
 def via_scan(style: Style, f: Function) -> Function:
@@ -153,13 +164,12 @@ def via_scan(style: Style, f: Function) -> Function:
 
 
 def via_fori_loop(style: Style, f: Function) -> Function:
-    return lambda *args: nnx.fori_loop(0, 1, lambda _, c: carrying(f)(c), args, **style.keywords)[2]
+    body = like(f, lambda _, carry: carrying(f)(carry))
+    return lambda *args: nnx.fori_loop(0, 1, body, args, **style.keywords)[2]
 
 
 def via_while_loop(style: Style, f: Function) -> Function:
-    def body(carry: Any) -> Any:
-        return False, carrying(f)(carry[1])
-
+    body = like(f, lambda carry: (False, carrying(f)(carry[1])))
     return lambda *args: nnx.while_loop(lambda c: c[0], body, (True, args), **style.keywords)[1][2]
 
 
