@@ -103,7 +103,11 @@ def test_names_follow_each_filter(passage: Passage, axes: tuple[int | None, ...]
         assert_same([traced(run), seen[-1]], [outside, [("rows",)] * 3])
 
 
-@law(passages(transforms=MAPS, modes=["updates"]), examples=3)
+@law(
+    passages(transforms=MAPS, modes=["updates"]),
+    examples=3,
+    needs=["further entries in transform_metadata"],
+)
 def test_other_tuples_follow_the_axis_too(passage: Passage) -> None:
     """Each further entry of `transform_metadata` leaves and rejoins the tuple that it names."""
     seen = []

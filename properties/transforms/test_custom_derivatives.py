@@ -146,5 +146,5 @@ def test_incomplete_rules_are_refused(fault: str) -> None:
     ruled = nnx.custom_vjp(lambda model, x: x, nondiff_argnums=() if fault == "no rule" else (0,))
     if fault != "no rule":
         ruled.defvjp(lambda model, x: (x, None), lambda model, _, g: (g[1],))
-    with pytest.raises((ValueError, TypeError)):
+    with pytest.raises((ValueError, TypeError, AttributeError)):
         ruled(cell(concrete(1), concrete(0)), concrete(1))

@@ -14,7 +14,7 @@ from nnx_verify.models.transforms.options import required
 from nnx_verify.models.transforms.outlines import outline, traced
 from nnx_verify.models.transforms.passages import PASSAGES, Passage, Trip
 from nnx_verify.models.transforms.programs import Program
-from nnx_verify.strategies.transforms import count_passages, passages
+from nnx_verify.strategies.transforms import RUNNING, count_passages, passages
 
 WRAPPING = ["jit", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map", "checkify"]
 # These hand the function itself to JAX's tracer, which names it in its errors.
@@ -70,7 +70,7 @@ def test_attributes_of_the_function_do_not_matter(passage: Passage) -> None:
     assert calls
 
 
-@law(passages(), examples=12)
+@law(passages(modes=BOTH_KINDS), examples=count_passages(RUNNING, BOTH_KINDS))
 def test_partial_applications_keep_their_arguments(passage: Passage) -> None:
     """A `functools.partial` is transformed with all that was bound to it, by position or name."""
     passage, program = replace(passage, style=replace(passage.style, named=False)), Program()

@@ -12,7 +12,8 @@ from nnx_verify.flax_api import ARRIVALS, since
 # Abilities that came without a new name. They belong in flax_arrivals.toml.
 ARRIVALS.update(
     {
-        "nnx.jit.lower": "0.10.0",
+        "nnx.jit.lower": "0.10.7",
+        "further entries in transform_metadata": "0.10.5",
         "Variables as arguments": "0.10.5",
         "arrays as attributes": "0.10.5",
         "refusal of bound methods": "0.12.1",

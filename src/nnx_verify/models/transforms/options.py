@@ -131,6 +131,8 @@ def staged(call: Callable[[], Any]) -> list[str]:
 def operations(jaxpr: Any) -> list[str]:
     found = []
     for equation in jaxpr.eqns:
+        if str(equation.primitive) == "device_put":  # of a NumPy operand: no part of the program
+            continue
         found.append(f"{equation.primitive} -> {[str(out.aval) for out in equation.outvars]}")
         for name, value in sorted(equation.params.items()):
             inner = getattr(value, "jaxpr", value)
