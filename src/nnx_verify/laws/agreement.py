@@ -68,6 +68,8 @@ def difference(got: Leaf, expected: Leaf, tolerance: Tolerance | None) -> str | 
         return None
     if not is_numeric(got.value):
         return "still abstract"
+    if tolerance and tolerance.slack == np.inf:  # such as an argmax that rounding decides
+        return None
     one, other = on_host(got.value), on_host(expected.value)
     index = first_mismatch(one, other, tolerance if is_inexact(other) else None)
     if index is None:
@@ -124,9 +126,11 @@ def first_mismatch(
 
 
 def distance(one: Any, other: Any) -> float:
-    """The largest finite difference between two float arrays."""
-    if one is other or not is_inexact(one) or signature(one) != signature(other):
+    """The largest finite difference between two float arrays. Others are equal, or far apart."""
+    if one is other or not is_numeric(one) or signature(one) != signature(other):
         return 0.0
+    if not is_inexact(on_host(one)):
+        return 0.0 if np.array_equal(on_host(one), on_host(other)) else np.inf
     pairs = zip(blocks(on_host(one)), blocks(on_host(other)), strict=True)
     with np.errstate(all="ignore"):
         return max((largest(a - b) for a, b in pairs), default=0.0)

@@ -10,7 +10,7 @@ from flax import nnx
 from nnx_verify.flax_api import is_variable, read_raw
 from nnx_verify.flax_api_subjects import is_node
 from nnx_verify.laws.agreement import anywhere, differences, reject, signature
-from nnx_verify.laws.contents import Contents, contents, hidden_parts, reachable
+from nnx_verify.laws.contents import Contents, as_contents, contents, hidden_parts, reachable
 from nnx_verify.laws.specimen import Specimen
 
 
@@ -23,7 +23,10 @@ def builds(specimen: Specimen) -> None:
 
 def call_gives_no_nan(specimen: Specimen) -> None:
     """The model can be called twice, and finite inputs give no NaN."""
-    outputs = specimen.eager.results[0].outputs
+    first = specimen.eager.results[0]
+    outputs = first.outputs
+    if not outputs and not differences(first.state, contents(specimen.fresh())):
+        raise AssertionError("the call returns no array and changes no state: nothing to compare")
     if not any(anywhere(lambda block: ~np.isfinite(block), x) for x in specimen.arrays):
         reject({path: "NaN" for path, x in outputs.items() if anywhere(np.isnan, x)})
 
@@ -61,7 +64,9 @@ def abstract_model(specimen: Specimen) -> Any:
 
 def layout(state: Any) -> Contents:
     """A State without its values."""
-    return {path: replace(x, value=signature(x.value)) for path, x in contents(state).items()}
+    scalars = {path: x for path, x in reachable(state) if isinstance(x, int | float | complex)}
+    held = contents(state) | as_contents(scalars)
+    return {path: replace(leaf, value=signature(leaf.value)) for path, leaf in held.items()}
 
 
 def eval_shape_equals_build(specimen: Specimen) -> None:

@@ -1,4 +1,4 @@
-"""A checkpoint that any release can read: the arrays of a pure state dict, by path."""
+"""A checkpoint that any release can read: the arrays of a State, by path."""
 
 import json
 from collections.abc import Mapping
@@ -9,20 +9,27 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import replace_by_pure_dict, to_pure_dict
+from nnx_verify.flax_api import is_variable, read_raw
 from nnx_verify.laws.agreement import contrast, on_host, reject, signature
 from nnx_verify.laws.contents import is_key, is_numeric, path_text
 from nnx_verify.laws.values import placed_like
 
 
-def by_path(pure: Any) -> dict[str, Any]:
-    entries, _ = jax.tree_util.tree_flatten_with_path(pure)
-    return {path_text(tuple(getattr(k, "key", k) for k in path)): x for path, x in entries}
+def by_path(state: Any) -> dict[str, Any]:
+    """A State's arrays, in the order of its pytree leaves."""
+    found = {}
+    for path, x in jax.tree_util.tree_leaves_with_path(state, is_leaf=is_variable):
+        where = path_text(tuple(getattr(entry, "key", entry) for entry in path))
+        for inner, value in jax.tree_util.tree_leaves_with_path(
+            read_raw(x) if is_variable(x) else x
+        ):
+            found[where + jax.tree_util.keystr(inner)] = value
+    return found
 
 
 def stored_state(model: Any) -> dict[str, Any]:
     """What a checkpoint of this model holds. Sown values are results, and are left out."""
-    return by_path(to_pure_dict(nnx.state(model, nnx.Not(nnx.Intermediate))))
+    return by_path(nnx.state(model, nnx.Not(nnx.Intermediate)))
 
 
 def save_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
@@ -52,8 +59,7 @@ def load_arrays(folder: Path) -> dict[str, np.ndarray]:
 def restored(folder: Path, model: Any) -> Any:
     """A model, real or abstract, with the saved state in place of its own. No path may differ."""
     graphdef, state, sown = nnx.split(model, nnx.Not(nnx.Intermediate), ...)
-    pure = to_pure_dict(state)
-    wanted, saved = by_path(pure), saved_signatures(folder)
+    wanted, saved = by_path(state), saved_signatures(folder)
     problems = dict.fromkeys(saved, "saved, but the model has no such path")
     for path, x in wanted.items():
         if problems.pop(path, None) is None:
@@ -63,8 +69,7 @@ def restored(folder: Path, model: Any) -> Any:
     reject(problems, "on restoring")
     arrays = load_arrays(folder)
     values = [revived(arrays.pop(path), like) for path, like in wanted.items()]
-    replace_by_pure_dict(state, jax.tree.unflatten(jax.tree.structure(pure), values))
-    return nnx.merge(graphdef, state, sown)
+    return nnx.merge(graphdef, jax.tree.unflatten(jax.tree.structure(state), values), sown)
 
 
 def revived(saved: np.ndarray, like: Any) -> Any:

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import jax
@@ -94,6 +95,8 @@ def hidden_parts(node: Any) -> list[tuple[Any, Any]]:
         return list(enumerate(node))
     if (found := parts(node)) or isinstance(node, type) or is_variable(node) or is_array(node):
         return found
+    if is_dataclass(node) and not is_node(node):
+        return [(field.name, getattr(node, field.name, None)) for field in fields(node)]
     is_plain = is_users(type(node)) and not is_node(node)
     return list(getattr(node, "__dict__", {}).items()) if is_plain else []
 

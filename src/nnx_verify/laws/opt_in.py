@@ -56,7 +56,9 @@ def rows_are_independent(specimen: Specimen) -> None:
     shared = sorted(got.keys() & expected.keys())
     assert shared, "no output has a row for each row of the first input"
     got, expected = ({path: side[path] for path in shared} for side in (got, expected))
-    alone.assert_matches(0, as_contents(got), as_contents(expected), "behind one more row")
+    alone.assert_matches(
+        0, as_contents(got), as_contents(expected), "behind one more row", reordered=True
+    )
 
 
 def within(held: Contents, prefixes: Any) -> Contents:

@@ -31,9 +31,9 @@ Arrays = list[Any]  # the arrays among a call's arguments
 Run = Callable[[Any, Arrays], dict[str, Any]]
 # For each float type as a jaxpr names it, narrowest first: one rounding, and a model's worth.
 ROUNDING = {
-    r"f8\w*": (2**-3, 2e-1),
-    "bf16": (2**-7, 3e-2),
-    "f16": (2**-10, 4e-3),
+    r"f8\w*": (2**-4, 2e-1),
+    "bf16": (2**-8, 3e-2),
+    "f16": (2**-11, 4e-3),
     "f32": (2**-22, 2e-5),
 }
 
@@ -189,32 +189,45 @@ class Reference:
         for path, param in variables(model, nnx.Param).items():
             write_raw(param, jax.tree.map(partial(jiggled, step=step, label=path), read_raw(param)))
         calls = [[jiggled(x, step, "input") for x in arrays] for arrays in self.calls]
+        moves = self.distances(self.results_of(model, calls))
+        del model
+        # What moves as far when nothing has changed is random, not sensitive.
+        repeats = self.distances(self.results_of(self.specimen.fresh(), self.calls))
         return [
-            {
-                path: distance(leaf.value, exact[path].value)
-                for path, leaf in moved.everything.items()
-                if path in exact
-            }
-            for moved, exact in zip(
-                self.results_of(model, calls), (r.everything for r in self.results), strict=True
-            )
+            {path: far for path, far in moved.items() if repeated.get(path, 0) < far / 16}
+            for moved, repeated in zip(moves, repeats, strict=True)
         ]
 
-    def assert_matches(self, call: int, got: Contents, expected: Contents, when: str) -> None:
-        """`got` equals this part of a call's result, up to rounding."""
+    def distances(self, others: list[Result]) -> list[dict[str, float]]:
+        pairs = [(a.everything, b.everything) for a, b in zip(others, self.results, strict=True)]
+        return [
+            {path: distance(one[path].value, own[path].value) for path in one.keys() & own.keys()}
+            for one, own in pairs
+        ]
+
+    def assert_matches(
+        self, call: int, got: Contents, expected: Contents, when: str, *, reordered: bool = False
+    ) -> None:
+        """`got` equals this part of a call's result, up to rounding.
+
+        Args:
+            reordered: it came from other kernels, so its rounding errors are others too.
+        """
         subject = self.specimen.subject
         if subject.rtol is not None or subject.atol is not None:
             rtol = self.specimen.rounding[1] if subject.rtol is None else subject.rtol
             reject(differences(got, expected, lambda _: Tolerance(rtol, subject.atol)), when)
         elif differences(got, expected, lambda _: Tolerance(ROUNDING["f32"][1], None)):
-            rtol, moves = self.specimen.rounding[1], self.sensitivity[call]
+            rtol, moves = self.specimen.rounding[1], self.sensitivity[call] if reordered else {}
             allowed = {path: Tolerance(rtol, None, 4 * moves.get(path, 0)) for path in got}
             reject(differences(got, expected, allowed.__getitem__), when)
 
-    def assert_repeated_by(self, run: Run, model: Any, call: int, when: str) -> None:
+    def assert_repeated_by(
+        self, run: Run, model: Any, call: int, when: str, *, reordered: bool = False
+    ) -> None:
         """Running `model` gives the outputs of that call, and leaves the same state."""
-        got = Result(run(model, self.calls[call]), contents(model))
-        self.assert_matches(call, got.everything, self.results[call].everything, when)
+        got = Result(run(model, self.calls[call]), contents(model)).everything
+        self.assert_matches(call, got, self.results[call].everything, when, reordered=reordered)
 
     def assert_outputs(self, call: int, outputs: dict[str, Any], when: str) -> None:
         expected = as_contents(self.results[call].outputs)

@@ -61,7 +61,7 @@ def gradients_are_finite(specimen: Specimen) -> None:
                 # Unequal weights, since a softmax sums to a constant; none for masked entries.
                 finite = np.isfinite(on_host(outputs[path]))
                 weights = ((uniform(x.shape, path) - 0.5) * finite).astype(x.dtype)
-                total += jnp.vdot(weights, x).real.astype(np.float32)
+                total += (weights * x).sum().real.astype(np.float32)
         return total
 
     def differentiate(state: Any, arrays: Arrays) -> Any:

@@ -36,20 +36,21 @@ def remat_equals_eager(specimen: Specimen) -> None:
 
 def assert_equals_eager(specimen: Specimen, run: Run) -> None:
     eager, model = specimen.eager, specimen.fresh()
-    eager.assert_repeated_by(run, model, 0, "in the first call")
-    eager.assert_repeated_by(run, model, 1, "in the second call")
+    eager.assert_repeated_by(run, model, 0, "in the first call", reordered=True)
+    eager.assert_repeated_by(run, model, 1, "in the second call", reordered=True)
 
 
 def vmap_equals_eager(specimen: Specimen) -> None:
     """Under `nnx.vmap`, each lane's two calls give the outputs and state that eager calls do."""
     lanes = [specimen.eager, Reference(specimen, specimen.eager.calls[::-1])]
-    graphdef, params, rest = nnx.split(specimen.fresh(), nnx.Param, ...)
-    shared, params_structure = jax.tree.flatten(params)
+    # JAX does not promise that a batch of "rbg" keys draws what each key would alone.
+    graphdef, common, rest = nnx.split(specimen.fresh(), (nnx.Param, nnx.RngState), ...)
+    shared, common_structure = jax.tree.flatten(common)
     own, rest_structure = jax.tree.flatten(rest)
 
     def lane(shared: Arrays, own: Arrays, calls: list[Arrays]) -> list[dict[str, Any]]:
         model = nnx.merge(
-            graphdef, params_structure.unflatten(shared), rest_structure.unflatten(own)
+            graphdef, common_structure.unflatten(shared), rest_structure.unflatten(own)
         )
         return [specimen.run(model, arrays) | moving_state(model) for arrays in calls]
 
@@ -61,7 +62,9 @@ def vmap_equals_eager(specimen: Specimen) -> None:
             got = {path: row(x, index) for path, x in results[call].items()}
             result = eager.results[call]
             expected = result.outputs | {p: x.value for p, x in result.state.items() if p in got}
-            eager.assert_matches(call, as_contents(got), as_contents(expected), when)
+            eager.assert_matches(
+                call, as_contents(got), as_contents(expected), when, reordered=True
+            )
 
 
 def run_once(function: Callable[..., Any], *arguments: Any) -> Any:

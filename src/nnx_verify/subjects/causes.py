@@ -1,8 +1,10 @@
 """What is most often wrong with a model that fails a law."""
 
+import re
+
 import jax
 
-from nnx_verify.laws.agreement import Violation
+from nnx_verify.flax_api import config_flags
 
 ROUNDING = " If the gap is only rounding, set rtol or atol."
 OUTSIDE_STATE = (
@@ -21,6 +23,10 @@ UNTRACEABLE = (
     "Python or NumPy reads the value of a traced array, as `if x > 0`, `int(x)` and "
     "`np.asarray(x)` do. Use jax.numpy, jax.lax or plain Python numbers; if an input is meant to "
     "be static, close over it in `call`."
+)
+TREE_MODE = (
+    "in tree mode, or without graph updates, a model cannot share a Variable, opt out of being a "
+    "pytree, or change its attributes inside a transform."
 )
 BY_LAW = {
     "builds": "`build` does not fit the model's constructor, or needs `rngs` or `context`.",
@@ -110,8 +116,7 @@ def likely_cause(law: str, error: BaseException) -> str:
         return UNTRACEABLE
     if isinstance(error, jax.errors.UnexpectedTracerError):
         return BY_LAW["no_tracer_leaks"]
-    if not isinstance(error, Violation) and "tree-mode" in str(error).replace(
-        "tree mode", "tree-mode"
-    ):
-        return "in tree mode, a model can neither share a Variable nor change its own structure."
-    return BY_LAW[law]
+    in_tree_mode = not all(config_flags().get(f"nnx_graph_{x}", True) for x in ("mode", "updates"))
+    if re.search("(?i)tree.mode|graph=True", str(error)):
+        return TREE_MODE
+    return f"{BY_LAW[law]} Or else, {TREE_MODE}" if in_tree_mode else BY_LAW[law]

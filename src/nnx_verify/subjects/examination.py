@@ -19,6 +19,7 @@ from nnx_verify.subjects.specimens import Specimens, describe
 
 # Every other law would only repeat a failure of these.
 PREREQUISITES = ("builds", "call_gives_no_nan")
+MACHINERY = {"nnx_verify", "flax", "jax", "hypothesis", "contextlib", "copy", "functools"}
 
 
 @lru_cache(maxsize=1)
@@ -30,6 +31,14 @@ def specimens_of(examination: "Examination", options: Options) -> Specimens:
 def release_models() -> None:
     specimens_of.cache_clear()
     gc.collect()
+
+
+def from_users_code(error: BaseException) -> BaseException:
+    """The error, without the frames that lead from this package to the user's model."""
+    frame = error.__traceback__
+    while frame and frame.tb_frame.f_globals.get("__name__", "").partition(".")[0] in MACHINERY:
+        frame = frame.tb_next
+    return error.with_traceback(frame)
 
 
 class Examination:
@@ -124,9 +133,9 @@ class SubjectLaw:
             return "passed", ""
         bug, failure = diagnose(self.name, failure, specimens, self.inputs)
         lines = [self.statement, ""]
-        if failure.case:
+        if isinstance(failure.case, tuple) and failure.case:
             lines.append(f"Smallest inputs: {describe(failure.case)}")
-        lines.append(what_went_wrong(failure.error))
+        lines.append(what_went_wrong(from_users_code(failure.error)))
         if bug:
             return "known", "\n".join([f"Known Flax bug: {bug.summary}", *lines, bug.advice])
         return "failed", "\n".join(

@@ -5,22 +5,25 @@ cannot hide a fault of the model's own.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 from flax import nnx
+from jax.tree_util import tree_leaves_with_path, tree_map_with_path
 from packaging.specifiers import SpecifierSet
 
 from nnx_verify.engine.search import Failure
-from nnx_verify.flax_api import FLAX
+from nnx_verify.flax_api import FLAX, attributes, data, is_variable, read_raw
+from nnx_verify.flax_api_subjects import is_node
 from nnx_verify.laws.agreement import Violation
 from nnx_verify.laws.building import assert_same_layout
 from nnx_verify.laws.catalogue import ModuleLaw
-from nnx_verify.laws.contents import contents, is_under, reachable
-from nnx_verify.laws.copies import assert_checkpoint_restores
+from nnx_verify.laws.contents import contents, is_under, reachable, variables
+from nnx_verify.laws.copies import assert_checkpoint_restores, checkpoint_round_trip
 from nnx_verify.laws.specimen import Specimen
-from nnx_verify.laws.training import call_leaves_params_alone
+from nnx_verify.laws.training import call_leaves_params_alone, eval_changes_no_state
 from nnx_verify.laws.transforms import equal_builds_do_not_retrace
 from nnx_verify.subjects.specimens import Inputs, Specimens, conditions
 
@@ -35,13 +38,33 @@ class FlaxBug:
 
 
 def has_bare_array(model: Any) -> bool:
-    return any(leaf.kind == "array" for leaf in contents(nnx.state(model)).values())
+    return any(leaf.kind == "array" for leaf in contents(model).values())
+
+
+def with_tracers_as_data(model: Any) -> Any:
+    for node in [x for _, x in reachable(model) if is_node(x)]:
+        for name, value in attributes(node).items():
+            if isinstance(value, jax.core.Tracer):
+                setattr(node, name, data(value))
+    return model
 
 
 def abstract_by_parts(specimen: Specimen) -> Any:
     # The bug leaves a tracer in one of JAX's caches, which would break the user's next eval_shape.
     jax.clear_caches()
-    return nnx.merge(*jax.eval_shape(lambda: nnx.split(specimen.build())))
+    graphdef, state = jax.eval_shape(lambda: nnx.split(with_tracers_as_data(specimen.build())))
+    real = dict(
+        tree_leaves_with_path(nnx.state(specimen.build(seed_offset=1)), is_leaf=is_variable)
+    )
+
+    def unless_bare(path: Any, x: Any) -> Any:
+        return x if is_variable(x) else real.get(path, x)
+
+    return nnx.merge(graphdef, tree_map_with_path(unless_bare, state, is_leaf=is_variable))
+
+
+def has_dict_in_variable(model: Any) -> bool:
+    return any(isinstance(read_raw(x), Mapping) for x in variables(model).values())
 
 
 def layers(model: Any, test: Callable[[type], bool]) -> dict[str, Any]:
@@ -53,10 +76,11 @@ def is_flax_layer(kind: type) -> bool:
 
 
 def normalised(model: Any) -> list[str]:
-    """The paths of the layers that a WeightNorm or SpectralNorm wraps."""
+    """The Params of the layers that a WeightNorm or SpectralNorm wraps."""
     names = ("WeightNorm", "SpectralNorm")
     found = layers(model, lambda kind: is_flax_layer(kind) and kind.__name__ in names)
-    return [f"{path}/layer_instance".lstrip("/") for path in found]
+    wrapped = [f"{path}/layer_instance".lstrip("/") for path in found]
+    return [p for p in variables(model, nnx.Param) if any(is_under(p, one) for one in wrapped)]
 
 
 def kept_initializers(model: Any) -> list[str]:
@@ -106,7 +130,17 @@ BUGS = [
         "To avoid it, normalise the kernel in your own call.",
         ">=0.12.1",
         lambda model: bool(normalised(model)),
-        {"call_leaves_params_alone": apart_from(normalised, call_leaves_params_alone)},
+        {
+            "call_leaves_params_alone": apart_from(normalised, call_leaves_params_alone),
+            "eval_changes_no_state": apart_from(normalised, eval_changes_no_state),
+        },
+    ),
+    FlaxBug(
+        "replace_by_pure_dict rejects the pure dict of a Variable whose value is a dict.",
+        "To avoid it, give each array a Variable of its own.",
+        ">=0",
+        has_dict_in_variable,
+        {"pure_dict_round_trip": checkpoint_round_trip},
     ),
     FlaxBug(
         "A layer keeps its initializer, so builds with equal initializers are compiled apart.",
@@ -124,7 +158,8 @@ def diagnose(
     """The bug behind a failure; or else the failure that remains without it."""
     for bug in BUGS:
         if law in bug.without_it and FLAX in SpecifierSet(bug.releases):
-            with conditions(specimens.subject):
+            strikes = False
+            with suppress(Exception), conditions(specimens.subject):  # a factory may be erratic
                 strikes = bug.strikes(specimens.without_inputs.build())
             if strikes:
                 remaining = specimens.failure(bug.without_it[law], inputs)

@@ -1,5 +1,7 @@
 """The pytest options for a file of subjects. This imports neither JAX nor Hypothesis."""
 
+import os
+
 import pytest
 
 
@@ -20,4 +22,5 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
     for item in session.items:
         if select := getattr(check_of(item), "select", None):
-            select(session.config.cwd_relative_nodeid(item.nodeid))
+            _, _, test = item.nodeid.partition("::")
+            select(f"{os.path.relpath(item.path, session.config.invocation_params.dir)}::{test}")

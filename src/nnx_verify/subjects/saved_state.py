@@ -30,7 +30,8 @@ def assert_restores(specimen: Specimen, folder: Path) -> None:
     outputs = specimen.run_in_eval(specimen.in_eval(model), arrays)
     got = as_contents({path: on_host(x) for path, x in outputs.items()})
     expected = as_contents(load_arrays(folder / "outputs"))
-    Reference(specimen, [arrays], in_eval=True).assert_matches(0, got, expected, "once restored")
+    judge = Reference(specimen, [arrays], in_eval=True)
+    judge.assert_matches(0, got, expected, "once restored", reordered=True)
 
 
 class SavedStateLaw(SubjectLaw):
