@@ -5,11 +5,20 @@ from xml.etree import ElementTree
 
 import pytest
 
-# As on a machine without this project: importing either name raises.
+# As on a machine without this project: importing either name raises. Each test has a thread of its
+# own, since on some Pythons a stack overflow leaves its thread unusable.
 WITHOUT_US = """
 import sys, pytest
+from concurrent.futures import ThreadPoolExecutor
+
+class Apart:
+    def pytest_pyfunc_call(self, pyfuncitem):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(pyfuncitem.obj).result()
+        return True
+
 sys.modules["nnx_verify"] = sys.modules["hypothesis"] = None
-sys.exit(pytest.main(sys.argv[1:]))
+sys.exit(pytest.main(sys.argv[1:], [Apart()]))
 """
 
 

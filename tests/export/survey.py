@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+import jax
 import pytest
 
 from nnx_verify.engine.law import Law, PinnedBug, Trial
@@ -62,6 +63,8 @@ def exported(check):
     if unmet(script.needs):
         return script.text(pruned=True), "skipped"
     error = error_of(script.original)
+    if "tracer" in str(error).lower():  # a leaked one would change the errors that follow
+        jax.clear_caches()
     return script.text(pruned=True), type(error).__name__ if error else "passed"
 
 

@@ -3,6 +3,7 @@
 from nnx_verify.engine.law import Law, PinnedBug
 from nnx_verify.engine.observation import Observation, observe
 from nnx_verify.engine.options import Options
+from nnx_verify.engine.recipes import parse, recipe
 from nnx_verify.engine.runtime import law_conditions, versions
 from nnx_verify.export import ExportError
 from nnx_verify.export.carried import assert_as_before
@@ -15,7 +16,7 @@ def law_script(check: Law | PinnedBug, order: Order, options: Options) -> Script
     law, symptom = (check.law, check.symptom) if isinstance(check, PinnedBug) else (check, None)
     case, origin = options.case if order.case is None else order.case, order.origin
     if case is None and symptom:
-        case = symptom.case
+        case = recipe(parse(symptom.case))  # ours, and so free to use any expression
     elif case is None:
         finding, origin = law.run(options), f"It fails on {versions()}."
         if finding.status == "skipped":

@@ -88,8 +88,8 @@ def from_runs(runs: list[Run], id: str) -> Evidence:
         if finding.observed:
             origin = f"The values are those of {place(side)}."
             return Evidence(Order(id, before=finding.observed, origin=origin), side, is_news=False)
-        if finding.case is not None:  # the case of a bug that is fixed there
-            return Evidence(Order(id, finding.case), side, is_news=False)
+        if finding.known_failure:  # fixed there, but its pinned case still makes a test
+            return Evidence(Order(id), side, is_news=False)
     if found:
         raise ExportError(f"The report has it as {found[0][0].status}, with no failing case.")
     raise ExportError("The report does not list it.")

@@ -3,16 +3,18 @@
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
+
+import jax
 
 from nnx_verify.engine.check import Check
 from nnx_verify.engine.law import Law, PinnedBug
 from nnx_verify.engine.observation import Observation
 from nnx_verify.engine.options import Options
 from nnx_verify.engine.runtime import unmet
-from nnx_verify.engine.search import FAILURES
 from nnx_verify.export import ExportError
 from nnx_verify.export.built_in import law_script, observation_script
 from nnx_verify.export.order import Answer, Order
@@ -36,7 +38,7 @@ def tried(script: Script) -> Answer:
     """The shortest text that does here what the check does."""
     if unmet(script.needs):  # nothing can be tried, so nothing is cut on trust
         return Answer(script.text(pruned=False), "is skipped")
-    expected = error_of(script.original)
+    expected = error_afresh(script.original)
     short = script.text(pruned=True)
     verdict = "fails" if expected else "passes"
     if summary(error := error_of_file(short)) == summary(expected):
@@ -51,11 +53,14 @@ def tried(script: Script) -> Answer:
 
 
 def error_of(action: Callable[[], Any]) -> BaseException | None:
-    try:
-        action()
-    except FAILURES as error:
-        return error
-    return None
+    # On some Pythons a stack overflow, which some bugs cause, leaves its thread unusable.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(action).exception()
+
+
+def error_afresh(action: Callable[[], Any]) -> BaseException | None:
+    jax.clear_caches()  # a tracer that an earlier try leaked would change the error
+    return error_of(action)
 
 
 def error_of_file(text: str) -> BaseException | None:
@@ -69,7 +74,7 @@ def error_of_file(text: str) -> BaseException | None:
             (test,) = (value for name, value in vars(module).items() if name.startswith("test_"))
             test()
 
-    return error_of(run)
+    return error_afresh(run)
 
 
 def summary(error: BaseException | None) -> tuple[str, str]:
