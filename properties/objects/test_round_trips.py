@@ -4,10 +4,11 @@ import pickle
 
 import jax
 from flax import nnx
+from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import law
-from nnx_verify.flax_api import read_raw, replace_by_pure_dict, state_function, to_pure_dict
+from nnx_verify.flax_api import has, read_raw, replace_by_pure_dict, state_function, to_pure_dict
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Var
 from nnx_verify.models.objects.mirror import follow, listing_of, number, outline_of
@@ -113,7 +114,10 @@ def test_unpack_roundtrip(graph: Node, rule: Rule) -> None:
     )
 
 
-@law(graphs(arrays=False), filters(), flags(), pinned=[(LONG, Rule("key", 1), False)])
+raw_or_not = flags() if has("merge of pure dicts") else st.just(False)
+
+
+@law(graphs(arrays=False), filters(), raw_or_not, pinned=[(LONG, Rule("key", 1), False)])
 def test_update_writes_in_place(graph: Node, rule: Rule, raw: bool) -> None:
     """`update` with Variables or raw values, in parts, sets each value on the Variable it had."""
     real, paths = graph.build(), list(state_of(graph.model()))
