@@ -68,7 +68,7 @@ def within(held: Contents, prefixes: Any) -> Contents:
 def flag_adds_only_its_part(specimen: Specimen) -> None:
     """The flag adds the stated paths to the state, and changes no other path or shape."""
     subject = specimen.subject
-    off, on = layout(specimen.build()), layout(specimen.build(factory=subject.flag_on))
+    off, on = (layout(nnx.state(specimen.build(factory=f))) for f in (None, subject.flag_on))
     reject(dict.fromkeys(within(off, subject.flag_adds), "present"), "with the flag off")
     reject({p: "missing" for p in subject.flag_adds if not within(on, [p])}, "with the flag on")
     added = within(on, subject.flag_adds)
@@ -104,7 +104,8 @@ def warm_start_copies_by_value(specimen: Specimen) -> None:
     """A warm start gives the grown model every old Param by value, and touches nothing else."""
     source, target = specimen.fresh(), specimen.build(1000, specimen.subject.grown)
     whole, old, initial = contents(source), contents(source, nnx.Param), contents(target, nnx.Param)
-    reject(differences(within(layout(target), old), within(layout(source), old)), "once grown")
+    small, large = (layout(nnx.state(model, nnx.Param)) for model in (source, target))
+    reject(differences(within(large, small), small), "once grown")
     (specimen.subject.warm_start or copy_params)(source, target)
     reject(differences(contents(source), whole), "in the source, after the warm start")
     reject(differences(contents(target, nnx.Param), initial | old), "after the warm start")
