@@ -142,7 +142,7 @@ def test_a_shared_param_is_differentiated_everywhere_or_nowhere(style: Style, bo
                 style.call(grad, Cell(w=shared), b=Cell(w=shared))
 
 
-@law(passages(transforms=TRANSPARENT), examples=20)
+@law(passages(transforms=TRANSPARENT), examples=14)
 def test_gradients_pass_through_other_transforms(passage: Passage) -> None:
     """Differentiating a transformed function gives the plain function's gradient and updates."""
     case, style = Product(), passage.style

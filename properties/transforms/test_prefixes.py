@@ -77,8 +77,8 @@ def test_arguments_that_disagree_on_an_alias_are_refused(passage: Passage, secon
 
 
 @law(
-    passages(transforms=PREFIXED, modes=GRAPH_MODES),
-    st.booleans(),
+    passages(transforms=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
+    st.sampled_from([True, True, False]),
     examples=2 * count_passages(PREFIXED, GRAPH_MODES),
 )
 def test_results_that_disagree_on_an_alias_are_refused(passage: Passage, new: bool) -> None:

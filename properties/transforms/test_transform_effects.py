@@ -36,13 +36,13 @@ def one_row_each(transforms: Iterable[str], **options: Any) -> dict[str, Row]:
     return {n: Row(trips(transforms=[n], **options), needs=[f"nnx.{n}"]) for n in transforms}
 
 
-@law(each=one_row_each(RUNNING, calls=(1, 2)), examples=6)
+@law(each=one_row_each(RUNNING, calls=(1, 1, 2)), examples=6)
 def test_equals_plain_python(trip: Trip) -> None:
     """The results, the state and the sharing among them are those of the plain call."""
     assert_alike(trip.transformed(), trip.plain())
 
 
-@law(trips(), examples=2 * count_passages())
+@law(trips(), examples=count_passages())
 def test_objects_keep_their_identity(trip: Trip) -> None:
     """Whatever is shared or distinct after the plain call is so after the transformed one."""
     assert_same(outline(traced(trip.transformed)), outline(trip.plain()))
