@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from nnx_verify.assertions import compare
+from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, specs_in
-from nnx_verify.models.layers.data import NoiseArray
 from nnx_verify.reference.layers.definition import Weights, flat
 from nnx_verify.reference.layers.table import DEFINITIONS
 
@@ -42,8 +42,10 @@ def weights_for(case: LayerCase) -> Weights:
                 weights[key] = fill(slot, f"{at}/{key}")
             else:
                 seed = case.seed + crc32(f"{at}/{key}".encode())
-                values = NoiseArray(slot.shape, slot.dtype, scale=0.5).make(seed)
-                weights[key] = abs(values) + 0.25 if key == "var" else values
+                values = noise(slot.shape, seed) / 2
+                # Away from zero, where a square would underflow in float16.
+                values = abs(values) + 0.25 if key == "var" else values + np.sign(values) / 16
+                weights[key] = np.asarray(values, jnp.dtype(slot.dtype))
         return weights
 
     return fill(definition_of(case).slots(), "")
