@@ -145,11 +145,12 @@ def sweeps(draw: st.DrawFn, *, transform: str, modes: Iterable[str] = MODES) -> 
     indices = [0, 1] if transform == "pmap" else [0, 1, -1]
     weight, x = (draw(st.sampled_from([*indices, None])) for _ in range(2))
     carried = ["carry"] if transform == "scan" and style.updates else []
-    total = draw(st.sampled_from([*indices, None, *carried]))
+    total: Any = draw(st.sampled_from([*indices, None, *carried]))
     out, made = draw(st.sampled_from(indices)), draw(st.sampled_from([None, *indices]))
     if draw(st.integers(0, 2)) == 0 or not (style.updates or has("nnx.prefix")):
         # One axis for a whole module needs no filters.
-        weight, made = total if total != "carry" else weight, made if made is None else out
+        weight = weight if isinstance(total, str) else total
+        made = None if made is None else out
         style = replace(style, named=False)
     if transform == "pmap" and weight is None and total is None:
         x = x or 0

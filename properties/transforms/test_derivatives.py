@@ -82,7 +82,7 @@ def test_gradient_equals_the_hand_derivative(
         assert_close(values(grad), slopes(function, argnum, everything=not style.updates))
         assert argnum or isinstance(grad, nnx.State if style.updates else Cell)
     assert_close(read(model.calls), POINT["calls"] + 1)
-    assert not has_aux or read(aux.doubled) == 2 * y
+    assert_close(values(aux), {("doubled",): 2 * y} if has_aux else {})
 
 
 @law(

@@ -36,14 +36,15 @@ SPELLINGS = ["number", "numbers", "negative", "name", "names", "both"]
 
 def static_option(spelling: str, position: int) -> dict[str, Any]:
     name = ("first", "second", "third")[position]
-    return {
+    options: dict[str, dict[str, Any]] = {
         "number": {"static_argnums": position},
         "numbers": {"static_argnums": [position]},
         "negative": {"static_argnums": position - 3},
         "name": {"static_argnames": name},
         "names": {"static_argnames": [name]},
         "both": {"static_argnums": position, "static_argnames": name},
-    }[spelling]
+    }
+    return options[spelling]
 
 
 @law(

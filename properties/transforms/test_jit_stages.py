@@ -35,7 +35,7 @@ def stage(passage: Passage, f: Any, method: str, **arguments: Any) -> tuple[Any,
         *bound, last = arguments
         jitted = nnx.jit_partial(f, *map(arguments.get, bound), **style.keywords)
         arguments = {last: arguments[last]}
-    call = partial(style.call, **arguments)
+    call: Any = partial(style.call, **arguments)
     return call(getattr(jitted, method)), call
 
 

@@ -1,5 +1,6 @@
 """What Flax leaves open about transforms, and users come to depend on."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -39,7 +40,7 @@ def test_default_mode_of(transform: str) -> dict[str, object]:
         "new metadata": Program(edits=("add metadata",)),
         "returned argument": Program(returns="argument"),
     }
-    return {name: outcome(lambda p=program: as_in_python(p)) for name, program in programs.items()}
+    return {name: outcome(partial(as_in_python, program)) for name, program in programs.items()}
 
 
 @observation(["jit", "grad", "vmap"], impact="silent")
@@ -51,7 +52,7 @@ def test_writes_that_reach_the_caller(transform: str) -> dict[str, object]:
         got = program.play(by_default(transform, program.function()))
         return bool(read(got["kept"][1])[0] == 8)
 
-    return {holder: outcome(lambda h=holder: reaches(h)) for holder in HOLDERS}
+    return {holder: outcome(partial(reaches, holder)) for holder in HOLDERS}
 
 
 @observation(["jit", "grad", "vmap"], impact="silent")
@@ -64,7 +65,8 @@ def test_container_changes_inside(transform: str) -> dict[str, object]:
         b["new"] = nnx.Param(x)
         return x
 
-    a, b = hold("buffered", nnx.Param(concrete([1, 2]))), {"list": []}
+    a = hold("buffered", nnx.Param(concrete([1, 2])))
+    b: dict[str, Any] = {"list": []}
     by_default(transform, f)(a, b, concrete([7, 8]))
     return {"array": a.buffer, "list length": len(b["list"]), "dict keys": sorted(b)}
 
@@ -74,12 +76,10 @@ def test_what_grad_differentiates(holder: str) -> dict[str, object]:
     """The gradient that `grad` gives for a Param and a BatchStat, by what they are passed in."""
 
     def gradient(kind: type) -> Any:
-        return nnx.grad(lambda h: 3 * read(held(h)))(hold(holder, kind(on_device(2))))
+        grads = nnx.grad(lambda h: 3 * read(held(h)))(hold(holder, kind(on_device(2))))
+        return [float(x) for x in values(grads).values()]
 
-    return {
-        kind.__name__: outcome(lambda k=kind: [float(x) for x in values(gradient(k)).values()])
-        for kind in (nnx.Param, nnx.BatchStat)
-    }
+    return {kind.__name__: outcome(partial(gradient, kind)) for kind in (nnx.Param, nnx.BatchStat)}
 
 
 @observation(impact="loud")
@@ -96,6 +96,10 @@ def test_gradient_types() -> dict[str, object]:
 def test_loop_results_are_the_arguments() -> dict[str, object]:
     """Whether the module that a loop returns is the object that went in."""
     model = counter()
+
+    def returns_model(loop: Any) -> bool:
+        return loop() is model
+
     loops = {
         "scan": lambda: nnx.scan(lambda m: m, in_axes=nnx.Carry, out_axes=nnx.Carry, length=1)(
             model
@@ -103,7 +107,7 @@ def test_loop_results_are_the_arguments() -> dict[str, object]:
         "fori_loop": lambda: nnx.fori_loop(0, 1, lambda _, m: m, model),
         "while_loop": lambda: nnx.while_loop(lambda _: False, lambda m: m, model),
     }
-    return {name: outcome(lambda run=loop: run() is model) for name, loop in loops.items()}
+    return {name: outcome(partial(returns_model, loop)) for name, loop in loops.items()}
 
 
 @observation(impact="silent")
@@ -143,7 +147,7 @@ def test_bound_method_under(transform: str) -> dict[str, object]:
 def test_keyword_arguments_under(transform: str) -> dict[str, object]:
     """Whether a transformed function takes arguments by name, and keyword-only ones."""
     options = {"in_axes": 0, "out_axes": 0} if transform == "scan" else {}
-    functions = {
+    functions: dict[str, Any] = {
         "by name": lambda x, y: (x * y).sum(),
         "keyword-only": lambda x, *, y: (x * y).sum(),
     }
@@ -154,7 +158,7 @@ def test_keyword_arguments_under(transform: str) -> dict[str, object]:
             is not None
         )
 
-    return {name: outcome(lambda f=f: accepts(f)) for name, f in functions.items()}
+    return {name: outcome(partial(accepts, f)) for name, f in functions.items()}
 
 
 @observation(["jit", "vmap", "grad", "scan"], impact="loud")
@@ -187,7 +191,7 @@ def test_traces_for_repeated_use() -> dict[str, object]:
         "cond": lambda f, model: nnx.cond(True, f, f, model),
         "fori_loop": lambda f, model: nnx.fori_loop(0, 2, f, model),
     }
-    return {name: outcome(lambda use=use: traces(use)) for name, use in uses.items()}
+    return {name: outcome(partial(traces, use)) for name, use in uses.items()}
 
 
 @observation(impact="silent")

@@ -37,5 +37,5 @@ class Style:
             return transform(**options, **self.keywords)(f)
         return transform(f, **options, **self.keywords)
 
-    def call(self, f: Callable[..., Any], *leading: Any, **others: Any) -> Any:
+    def call(self, f: Callable[..., Any], /, *leading: Any, **others: Any) -> Any:
         return f(*leading, **others) if self.named else f(*leading, *others.values())
