@@ -18,7 +18,7 @@ def law_script(check: Law | PinnedBug, order: Order, options: Options) -> Script
     if case is None and symptom:
         case = recipe(parse(symptom.case))  # ours, and so free to use any expression
     elif case is None:
-        finding, origin = law.run(options), f"It fails on {versions()}."
+        finding, origin = law.run(options), f"It fails on {versions()}. {order.origin}"
         if finding.status == "skipped":
             raise ExportError(f"It does not run here: {finding.detail}.")
         if finding.case is None:
@@ -50,7 +50,7 @@ def observation_script(check: Observation, order: Order, options: Options) -> Sc
         finding = check.run(options)
         if not finding.observed:
             raise ExportError(f"It does not run here: {finding.detail}.")
-        before, origin = finding.observed, f"The values are those of {versions()}."
+        before, origin = finding.observed, f"The values are those of {versions()}. {origin}"
 
     def original() -> None:
         for arguments, facts in zip(cases, before.values(), strict=True):

@@ -1,6 +1,7 @@
 """A finding as a saved report has it, from a run or from a diff."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,4 +99,8 @@ def from_runs(runs: list[Run], id: str) -> Evidence:
 def place(environment: Environment) -> str:
     options = environment.target.split(",")[1:]
     flags = [each for each in options if each.startswith(("flax_", "nnx_"))]
-    return environment.versions + (f", with {' and '.join(flags)}" if flags else "")
+    return ", ".join([environment.versions, *flags])
+
+
+def flags_note(flags: Sequence[str]) -> str:
+    return f"The target had {' and '.join(flags)}, which this file does not set." if flags else ""

@@ -39,7 +39,7 @@ def subject_script(
     if not is_law and before is None:
         before, origin = (
             check.run(options).observed.get(""),
-            f"The values are those of {versions()}.",
+            f"The values are those of {versions()}. {origin}",
         )
         if before is None:
             raise ExportError("The subject cannot be built or called here.")
