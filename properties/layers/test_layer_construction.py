@@ -1,6 +1,5 @@
 """What a constructor makes of its arguments."""
 
-from dataclasses import fields
 from math import prod
 from typing import Any
 
@@ -78,17 +77,11 @@ def comparable(value: Any) -> Any:
 @law(each=rows(LAYERS, fitted=True), examples=4)
 def test_options_become_attributes(case: LayerCase) -> None:
     """A layer's attribute is the option that it was given, or else the documented default."""
-    definition, layer = definition_of(case), abstractly(case.build)
-    for name in {field.name for field in fields(definition)} - {
-        *definition.unkept,
-        "given",
-        "wobble",
-    }:
-        value = getattr(definition, name)
-        if accepts(case.name, name) and not isinstance(case.options.get(name), LayerCase):
+    layer = abstractly(case.build)
+    for name, value in definition_of(case).attributes().items():
+        if accepts(case.name, name):
             wanted = meaning(name, value, None) if isinstance(value, str) else value
-            if name != "merge_fn":
-                assert_same({name: comparable(getattr(layer, name))}, {name: comparable(wanted)})
+            assert_same({name: comparable(getattr(layer, name))}, {name: comparable(wanted)})
 
 
 def documented_initialiser(option: str) -> Any:

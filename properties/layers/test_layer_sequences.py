@@ -1,6 +1,5 @@
 """Decoding, masks, sequence lengths and carries."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,7 +31,7 @@ def test_decoding_equals_the_full_pass(case: LayerCase) -> None:
     weights, arrays = weights_for(case), case.arrays()
     (tokens,), masks = arrays
     layer = load(case.but(decode=True).build(), weights)
-    dtype = output_dtype_of(replace(case, options=case.options | {"attention_fn": None}))
+    dtype = output_dtype_of(case.but(attention_fn=None))
     layer.init_cache(tokens.shape, *[] if dtype == "float32" else [meaning("dtype", dtype, None)])
     got = decoded(layer, tokens, **case.keywords | masks)
     Expectation(case.called_with(is_causal=True), weights, arrays).check(got, "output")

@@ -1,7 +1,7 @@
 """What the definitions of all layers share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,6 +37,12 @@ class Definition:
 
     unkept: ClassVar[tuple[str, ...]] = ()  # options that do not become attributes
     computes_in_float32: ClassVar[bool] = False
+
+    def attributes(self) -> dict[str, Any]:
+        """The options that the layer keeps under their own names, other than nested layers."""
+        names = {option.name for option in fields(self)} - {"given", "wobble", *self.unkept}
+        kept = {name: getattr(self, name) for name in sorted(names)}
+        return {name: value for name, value in kept.items() if not isinstance(value, Definition)}
 
     def slots(self) -> Weights:
         return {}

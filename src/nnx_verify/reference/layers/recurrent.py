@@ -158,6 +158,8 @@ class NumpyBidirectional(Definition):
     time_major: bool = False
     return_carry: bool = False
 
+    unkept = ("merge_fn",)  # its default has no public name
+
     def slots(self) -> Weights:
         return {"forward_rnn": self.forward_rnn.slots(), "backward_rnn": self.backward_rnn.slots()}
 
