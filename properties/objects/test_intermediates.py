@@ -46,6 +46,8 @@ def test_perturb_adds_a_stored_offset(x: float, offset: float) -> None:
     assert (type(model.spot), read(model.spot)) == (nnx.Perturbation, 0)
     write(model.spot, on_device(offset))
     assert model.perturb("spot", on_device(x)) == x + offset
+    model.perturb("other", on_device(x), nnx.Cache)
+    assert type(model.other) is nnx.Cache
 
 
 @law(

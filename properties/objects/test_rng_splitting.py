@@ -5,12 +5,13 @@ from typing import Any
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_raises
+from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import graph_mode, read
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.models.objects.streams import STREAMS, bits, next_keys, shapes, two_streams
-from nnx_verify.strategies.scalars import flags
+from nnx_verify.snapshots import snapshot
+from nnx_verify.strategies.scalars import flags, seeds
 
 Size = int | tuple[int, ...]
 sizes = st.sampled_from([2, (2, 1)])
@@ -150,3 +151,13 @@ def test_squeeze_forks_without_an_axis(in_place: bool, decorate: bool) -> None:
         made = nnx.split_rngs(rngs, splits=1, **options)
         inside(rngs if in_place else made)
     assert_raises(ValueError, nnx.split_rngs, two_streams(), splits=2, **options)
+
+
+@law(seeds(max_value=99), examples=2)
+def test_backed_up_keys_are_restored(seed: int) -> None:
+    """`restore_rngs` brings back the keys that `backup_keys` saved."""
+    rngs = two_streams(seed)
+    backups = nnx.rnglib.backup_keys(Holder(rngs=rngs))
+    nnx.reseed(rngs, default=100, dropout=101)
+    nnx.restore_rngs(backups)
+    assert_same(snapshot(rngs), snapshot(two_streams(seed)))

@@ -171,3 +171,39 @@ def test_form_is_no_ordinary_metadata(form: str, how: str) -> None:
     attempts[how](False)
     assert_raises(ValueError, attempts[how], True)
     assert getattr(nnx.Param(nnx.with_metadata(on_device, **{form: True})([0, 1])), form)
+
+
+@law(numbers(), flags(), needs=["derivatives of hijax Variables"], examples=3)
+def test_hijax_variables_differentiate(value: float, made_inside: bool) -> None:
+    """JAX differentiates through a hijax Variable, given or made inside, as through its value."""
+
+    def wrap(x: Any) -> Any:
+        return nnx.Param(x, hijax=True, note="a")
+
+    def square(x: Any) -> Any:
+        return (wrap(x) if made_inside else x)[...] ** 2
+
+    x, one = (on_device(v) if made_inside else wrap(on_device(v)) for v in (value, 1))
+    grad = jax.grad(square)(x)
+    assert grad[...] == jax.jvp(square, (x,), (one,))[1] == 2 * value
+    assert made_inside or (isinstance(grad, nnx.Param) and grad.note == "a" and not grad.ref)
+    tripled = jax.linear_transpose(lambda x: 3 * wrap(x)[...], on_device(0))
+    assert tripled(on_device(value)) == (3 * value,)
+    made = jax.jit(wrap)(on_device(value))
+    assert (read(made), made.note, made.hijax, made.ref) == (value, "a", True, False)
+
+
+@law(numbers(), each=["jit", "remat", "cond"], needs=NEEDS, examples=2)
+def test_references_update_under_transforms(transform: str, value: float) -> None:
+    """Writes to a reference Variable and a bare reference inside a transform show outside."""
+
+    def bump(model: Any) -> None:
+        model.w[...] += 1
+        model.bare[...] += 2
+
+    model = Holder(w=nnx.Param(on_device(value), ref=True), bare=jax.new_ref(on_device(value)))
+    if transform == "cond":
+        nnx.cond(True, bump, lambda _: None, model)
+    else:
+        getattr(nnx, transform)(bump)(model)
+    assert_same({"w": read(model.w), "bare": model.bare[...]}, {"w": value + 1, "bare": value + 2})

@@ -14,7 +14,7 @@ from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import metadata, read, set_metadata, write
 from nnx_verify.models.arrays import noise, on_device
-from nnx_verify.models.objects.mirror import Adapter, Holder
+from nnx_verify.models.objects.mirror import Adapter, Doubled, Holder
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.scalars import flags, numbers
 
@@ -233,3 +233,11 @@ def test_names_and_types_correspond() -> None:
     assert_raises(ValueError, nnx.register_variable_name, name, made)
     nnx.register_variable_name(name, made, overwrite=True)
     assert nnx.variable_type_from_name(name) is made
+
+
+@law(numbers(), examples=2)
+def test_raw_value_passes_hooks_by(value: float) -> None:
+    """`raw_value` reads and writes what is stored, where `value` runs the hooks."""
+    variable = Doubled(0)
+    variable.raw_value = value
+    assert (variable.raw_value, variable.value) == (value, 2 * value)
