@@ -145,9 +145,9 @@ def test_laws_run_under_the_users_own_flax_flags():
     subject = replace(LINEAR, build=tied)
     assert statuses(check(subject, only="jit_equals_eager")) == ["passed"]
     with nnx.set_graph_mode(False), nnx.set_graph_updates(False):
-        (finding,) = check(subject, only="jit_equals_eager")
-    assert finding.status == "failed"
-    assert "Likely cause: in tree mode" in finding.detail
+        first, *others = check(subject)
+    assert (first.status, set(statuses(others))) == ("failed", {"skipped"})
+    assert "Likely cause: in tree mode" in first.detail
 
 
 def test_each_subject_and_law_is_an_item():

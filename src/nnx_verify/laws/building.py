@@ -15,10 +15,11 @@ from nnx_verify.laws.specimen import Specimen
 
 
 def builds(specimen: Specimen) -> None:
-    """The factory makes an NNX object."""
+    """The factory makes a module that `nnx.split` accepts."""
     model = specimen.subject.build(specimen.subject.rngs(specimen.seed))
     if not is_node(model):
         raise TypeError(f"the factory must return an NNX module, not {type(model).__name__}")
+    nnx.split(model)
 
 
 def call_gives_no_nan(specimen: Specimen) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from flax import nnx
 
 from nnx_verify.flax_api import is_variable, read_raw
 from nnx_verify.flax_api_subjects import is_node, write_raw
-from nnx_verify.laws.agreement import Tolerance, anywhere, differences, distance, reject
+from nnx_verify.laws.agreement import Tolerance, anywhere, differences, distance, reject, signature
 from nnx_verify.laws.contents import (
     Contents,
     as_contents,
@@ -58,6 +58,15 @@ def is_traced(x: Any) -> bool:
     return is_array(x) and is_numeric(x)
 
 
+@dataclass
+class Programs:
+    """What was compiled for a specimen. Those that differ only in array values may share it."""
+
+    jitted: Run | None = None
+    traces: int = 0  # of `jitted`
+    hasty: dict[str, Any] = field(default_factory=dict)
+
+
 class Specimen:
     def __init__(self, subject: Subject, inputs: Sequence[Any] | None = None, seed: int = 0):
         self.subject, self.seed = subject, seed
@@ -67,7 +76,7 @@ class Specimen:
             x if isinstance(x, jax.Array) else jax.device_put(x)
             for x in filter(is_traced, self.parts)
         ]
-        self.traces = 0
+        self.programs = Programs()
         self.origin = self  # the specimen whose weights this one shares
 
     def on(self, inputs: Sequence[Any]) -> "Specimen":
@@ -131,13 +140,21 @@ class Specimen:
         call = self.subject.eval_call or self.subject.call
         return numbers_in(call(model, *self.arguments(arrays)))
 
-    @cached_property
-    def jitted(self) -> Run:
+    def jitted(self, model: Any, arrays: Arrays) -> dict[str, Any]:
         def run(model: Any, arrays: Arrays) -> dict[str, Any]:
-            self.traces += 1
+            self.programs.traces += 1
             return self.run(model, arrays)
 
-        return nnx.jit(run)
+        self.programs.jitted = self.programs.jitted or nnx.jit(run)
+        return self.programs.jitted(model, arrays)
+
+    def run_compiled(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """One unoptimised compilation costs a fraction of one for each operation."""
+        hasty = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+        key = f"{name} {[signature(x) for x in jax.tree.leaves(arguments)]}"
+        if key not in self.programs.hasty:
+            self.programs.hasty[key] = jax.jit(function).lower(*arguments).compile(hasty)
+        return self.programs.hasty[key](*arguments)
 
     @cached_property
     def eager(self) -> "Reference":

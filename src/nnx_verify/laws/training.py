@@ -14,7 +14,6 @@ from nnx_verify.laws.agreement import anywhere, differences, on_host, reject
 from nnx_verify.laws.building import layout
 from nnx_verify.laws.contents import contents, is_inexact, path_text, variables
 from nnx_verify.laws.specimen import Arrays, Reference, Specimen
-from nnx_verify.laws.transforms import run_once
 from nnx_verify.laws.values import uniform
 
 
@@ -53,24 +52,26 @@ def gradients_are_finite(specimen: Specimen) -> None:
     model = specimen.fresh()
     params = layout(nnx.state(model, nnx.Param))
     graphdef, state = nnx.split(model)
+    held, structure = jax.tree.flatten(state)
+    # Unequal weights, since a softmax sums to a constant; none for masked entries.
+    weights = {
+        path: np.asarray((uniform(x.shape, path) - 0.5) * np.isfinite(x), x.dtype)
+        for path, x in zip(outputs, map(on_host, outputs.values()), strict=True)
+        if is_inexact(outputs[path])
+    }
 
-    def loss(model: Any, arrays: Arrays) -> Any:
-        total = jnp.zeros((), np.float32)
-        for path, x in specimen.run(model, arrays).items():
-            if is_inexact(x):
-                # Unequal weights, since a softmax sums to a constant; none for masked entries.
-                finite = np.isfinite(on_host(outputs[path]))
-                weights = ((uniform(x.shape, path) - 0.5) * finite).astype(x.dtype)
-                total += (weights * x).sum().real.astype(np.float32)
-        return total
+    def differentiate(held: Arrays, arrays: Arrays, weights: dict[str, Any]) -> Any:
+        def loss(model: Any) -> Any:
+            got = specimen.run(model, arrays)
+            terms = ((weights[path] * got[path]).sum().real.astype(np.float32) for path in weights)
+            return sum(terms, jnp.zeros((), np.float32))
 
-    def differentiate(state: Any, arrays: Arrays) -> Any:
-        return nnx.grad(lambda model: loss(model, arrays))(nnx.merge(graphdef, state))
+        return nnx.grad(loss)(nnx.merge(graphdef, structure.unflatten(held)))
 
     try:
-        gradients = run_once(differentiate, state, specimen.arrays)
+        gradients = specimen.run_compiled("grad", differentiate, held, specimen.arrays, weights)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # it needs concrete values
-        gradients = differentiate(state, specimen.arrays)
+        gradients = differentiate(held, specimen.arrays, weights)
     reject(differences(layout(gradients), params), "in the gradients")
     grads = contents(gradients)
     broken = [p for p, x in grads.items() if anywhere(lambda block: ~np.isfinite(block), x.value)]

@@ -1,6 +1,5 @@
 """Laws about a model under JAX's transforms."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -56,7 +55,7 @@ def vmap_equals_eager(specimen: Specimen) -> None:
 
     stacked = jax.tree.map(stack, *[(own, list(eager.calls)) for eager in lanes])
     run = nnx.vmap(lane, in_axes=(None, 0, 0), axis_size=len(lanes))
-    results = run_once(run, shared, *stacked)
+    results = specimen.run_compiled("vmap", run, shared, *stacked)
     for index, eager in enumerate(lanes):
         for call, when in enumerate(["in the first call", "in the second call"]):
             got = {path: row(x, index) for path, x in results[call].items()}
@@ -65,12 +64,6 @@ def vmap_equals_eager(specimen: Specimen) -> None:
             eager.assert_matches(
                 call, as_contents(got), as_contents(expected), when, reordered=True
             )
-
-
-def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
-    """One unoptimised compilation costs a fraction of one for each operation."""
-    hasty = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-    return jax.jit(function).lower(*arguments).compile(hasty)(*arguments)
 
 
 def stack(*rows: Any) -> Any:
@@ -96,9 +89,9 @@ def equal_builds_do_not_retrace(specimen: Specimen) -> None:
         other = nnx.clone(one)
     unequal = static_differences(statics(other), statics(one))
     specimen.jitted(one, specimen.arrays)
-    traces = specimen.traces
+    traces = specimen.programs.traces
     specimen.jitted(other, specimen.arrays)
-    if specimen.traces > traces:
+    if specimen.programs.traces > traces:
         raise Violation(unequal or {"": "the graph definitions differ"}, "a second build retraced")
 
 
@@ -106,11 +99,11 @@ def repeated_calls_do_not_retrace(specimen: Specimen) -> None:
     """Once a model has been called twice under `nnx.jit`, another call needs no new trace."""
     model = specimen.fresh()
     for _ in range(3):
-        before, traces = statics(model), specimen.traces
+        before, traces = statics(model), specimen.programs.traces
         specimen.jitted(model, specimen.arrays)
         if contents(model, nnx.Intermediate):
             nnx.pop(model, nnx.Intermediate)  # or they would pile up, as Flax means them to
-    if specimen.traces > traces:
+    if specimen.programs.traces > traces:
         changed = static_differences(statics(model), before)
         raise Violation(changed or {"": "the state changes shape"}, "the third call retraced")
 

@@ -16,7 +16,7 @@ from nnx_verify.engine.options import PROFILES, Options
 from nnx_verify.engine.search import FAILURES, Failure, smallest_failure
 from nnx_verify.laws.agreement import on_host, signature
 from nnx_verify.laws.contents import is_inexact, steady_repr
-from nnx_verify.laws.specimen import Specimen, is_stateful, is_traced
+from nnx_verify.laws.specimen import Programs, Specimen, is_stateful, is_traced
 from nnx_verify.laws.subject import Subject
 from nnx_verify.laws.values import uniform
 
@@ -40,6 +40,7 @@ class Specimens:
         self.subject, self.options = subject, options
         self.is_generated = isinstance(subject.inputs, SearchStrategy)
         self.kept: dict[object, Specimen] = {}
+        self.programs: dict[str, Programs] = {}
 
     @cached_property
     def without_inputs(self) -> Specimen:
@@ -73,8 +74,10 @@ class Specimens:
         statics = [x for x in specimen.parts if not is_traced(x)]
         if not all(isinstance(x, str | int | float) for x in statics):
             return specimen
-        arrays = tuple((signature(x), on_host(x).tobytes()) for x in specimen.arrays)
-        key = (str(specimen.structure), repr([is_traced(x) or [x] for x in specimen.parts]), arrays)
+        kinds = [signature(x) if is_traced(x) else [x] for x in specimen.parts]
+        form = f"{specimen.structure} {kinds}"
+        specimen.programs = self.programs.setdefault(form, specimen.programs)
+        key = (form, *(on_host(x).tobytes() for x in specimen.arrays))
         if key in self.kept or len(self.kept) < MOST_KEPT:
             return self.kept.setdefault(key, specimen)
         return specimen
