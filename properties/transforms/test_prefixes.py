@@ -216,3 +216,15 @@ def test_scan_refuses_wrong_axes(case: tuple[str, str]) -> None:
     x = np.ones(2, np.float32)
     with Style(case[0]).defaults(), pytest.raises(ValueError, match=cause):
         nnx.scan(lambda c, x: (c, x), in_axes=in_axes, out_axes=out_axes)(x, x)
+
+
+@law(styles(transform="scan", modes=FILTERING_MODES), examples=6)
+def test_scan_refuses_another_module_as_its_carry(style: Style) -> None:
+    """`scan` says why a body may not hand on a new module in place of the one that it got."""
+
+    def rebuild(model: Any) -> Any:
+        return Cell(held=nnx.Param(read(model.held)))
+
+    with style.defaults(), pytest.raises(ValueError, match=r"references|identity"):
+        scanned = style.apply(nnx.scan, rebuild, in_axes=nnx.Carry, out_axes=nnx.Carry, length=2)
+        scanned(Cell(held=square("scan")))
