@@ -263,7 +263,7 @@ def test_the_reference_lists_every_law_and_field():
 
 def test_the_walk_through_runs_as_written():
     page = (DOCS / "transformer.md").read_text("utf-8")
-    names = {"__name__": __name__}
+    names = {"__name__": "__main__"}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     findings = check(names["transformer"])
     assert set(statuses(findings)) == {"passed"}

@@ -209,6 +209,21 @@ def test_a_dict_in_a_variable_meets_only_a_known_bug():
     assert [finding.status for finding in findings] == ["passed", "known", "passed"]
 
 
+def test_a_get_hook_meets_only_a_known_bug():
+    class Doubled(nnx.Param):
+        def on_get_value(self, value):
+            return 2 * value
+
+    def build(rngs):
+        layer = linear(rngs)
+        layer.kernel = Doubled(layer.kernel[...])
+        return layer
+
+    found = alarms(Subject("hooked", build, (X,)))
+    assert list(found) == ["subjects.pure_dict_round_trip[hooked]"]
+    assert "applies the hook twice" in found["subjects.pure_dict_round_trip[hooked]"]
+
+
 def test_weight_norm_is_a_known_bug():
     subject = Subject("normed", lambda rngs: nnx.WeightNorm(linear(rngs), rngs=rngs), (X,))
     (finding,) = check(subject, only="call_leaves_params_alone")

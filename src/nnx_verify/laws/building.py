@@ -7,8 +7,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import is_variable, read_raw
-from nnx_verify.flax_api_subjects import is_node
+from nnx_verify.flax_api import is_object, is_variable, read_raw
 from nnx_verify.laws.agreement import anywhere, differences, reject, signature
 from nnx_verify.laws.contents import Contents, as_contents, contents, hidden_parts, reachable
 from nnx_verify.laws.specimen import Specimen
@@ -17,7 +16,7 @@ from nnx_verify.laws.specimen import Specimen
 def builds(specimen: Specimen) -> None:
     """The factory makes a module that `nnx.split` accepts."""
     model = specimen.subject.build(specimen.subject.rngs(specimen.seed))
-    if not is_node(model):
+    if not is_object(model):
         raise TypeError(f"the factory must return an NNX module, not {type(model).__name__}")
     nnx.split(model)
 

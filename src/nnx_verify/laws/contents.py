@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -10,8 +10,13 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import attributes, is_variable, metadata, read_raw, variable_type
-from nnx_verify.flax_api_subjects import is_node
+from nnx_verify.flax_api import (
+    is_object,
+    is_variable,
+    metadata,
+    read_raw,
+    variable_type,
+)
 from nnx_verify.snapshots import Leaf, Path, children, is_array
 
 Contents = dict[str, Leaf]
@@ -84,8 +89,6 @@ def frozen(x: Any) -> Any:
 def parts(node: Any) -> list[tuple[Any, Any]]:
     if is_variable(node) or is_array(node) or isinstance(node, str | bytes | int | float):
         return []
-    if is_node(node) and not isinstance(node, Sequence):
-        return list(attributes(node).items())
     return children(node)
 
 
@@ -95,9 +98,9 @@ def hidden_parts(node: Any) -> list[tuple[Any, Any]]:
         return list(enumerate(node))
     if (found := parts(node)) or isinstance(node, type) or is_variable(node) or is_array(node):
         return found
-    if is_dataclass(node) and not is_node(node):
+    if is_dataclass(node) and not is_object(node):
         return [(field.name, getattr(node, field.name, None)) for field in fields(node)]
-    is_plain = is_users(type(node)) and not is_node(node)
+    is_plain = is_users(type(node)) and not is_object(node)
     return list(getattr(node, "__dict__", {}).items()) if is_plain else []
 
 

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import is_variable, read_raw
-from nnx_verify.flax_api_subjects import is_node, write_raw
+from nnx_verify.flax_api import is_object, is_variable, read_raw
+from nnx_verify.flax_api_subjects import write_raw
 from nnx_verify.laws.agreement import Tolerance, anywhere, differences, distance, reject, signature
 from nnx_verify.laws.contents import (
     Contents,
@@ -51,7 +51,7 @@ class Result:
 
 
 def is_stateful(x: Any) -> bool:
-    return is_node(x) or is_variable(x)
+    return is_object(x) or is_variable(x)
 
 
 def is_traced(x: Any) -> bool:
@@ -122,7 +122,7 @@ class Specimen:
 
     def in_eval(self, model: Any) -> Any:
         view = self.subject.eval(model)
-        return view if is_node(view) else model
+        return view if is_object(view) else model
 
     def arguments(self, arrays: Arrays) -> tuple[Any, ...]:
         """The inputs anew, around these arrays, since a call may change what it is given."""

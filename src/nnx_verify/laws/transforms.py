@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import is_variable
-from nnx_verify.flax_api_subjects import is_node
+from nnx_verify.flax_api import is_object, is_variable
 from nnx_verify.laws.agreement import Violation, on_host
 from nnx_verify.laws.contents import (
     as_contents,
@@ -113,7 +112,7 @@ def statics(model: Any) -> dict[str, Any]:
     return {
         path: x
         for path, x in reachable(model)
-        if not (is_variable(x) or is_array(x) or is_node(x) or parts(x))
+        if not (is_variable(x) or is_array(x) or is_object(x) or parts(x))
     }
 
 

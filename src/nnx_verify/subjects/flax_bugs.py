@@ -15,16 +15,16 @@ from jax.tree_util import tree_leaves_with_path, tree_map_with_path
 from packaging.specifiers import SpecifierSet
 
 from nnx_verify.engine.search import Failure
-from nnx_verify.flax_api import FLAX, attributes, data, is_variable, read_raw
-from nnx_verify.flax_api_subjects import is_node
+from nnx_verify.flax_api import FLAX, attributes, data, is_object, is_variable, read, read_raw
 from nnx_verify.laws.agreement import Violation
 from nnx_verify.laws.building import assert_same_layout
 from nnx_verify.laws.catalogue import ModuleLaw
-from nnx_verify.laws.contents import contents, is_under, reachable, variables
+from nnx_verify.laws.contents import contents, is_under, parts, reachable, variables
 from nnx_verify.laws.copies import assert_checkpoint_restores, checkpoint_round_trip
 from nnx_verify.laws.specimen import Specimen
 from nnx_verify.laws.training import call_leaves_params_alone, eval_changes_no_state
 from nnx_verify.laws.transforms import equal_builds_do_not_retrace
+from nnx_verify.snapshots import is_array
 from nnx_verify.subjects.specimens import Inputs, Specimens, conditions
 
 
@@ -42,7 +42,7 @@ def has_bare_array(model: Any) -> bool:
 
 
 def with_tracers_as_data(model: Any) -> Any:
-    for node in [x for _, x in reachable(model) if is_node(x)]:
+    for node in [x for _, x in reachable(model) if is_object(x)]:
         for name, value in attributes(node).items():
             if isinstance(value, jax.core.Tracer):
                 setattr(node, name, data(value))
@@ -65,6 +65,16 @@ def abstract_by_parts(specimen: Specimen) -> Any:
 
 def has_dict_in_variable(model: Any) -> bool:
     return any(isinstance(read_raw(x), Mapping) for x in variables(model).values())
+
+
+def has_get_hook(model: Any) -> bool:
+    stored = [(x, read_raw(x)) for x in variables(model).values()]
+    return any(read(x) is not raw for x, raw in stored if is_array(raw))
+
+
+def has_key_of_digits(model: Any) -> bool:
+    keys = (key for _, node in reachable(model) for key, _ in parts(node))
+    return any(isinstance(key, str) and key.isdigit() for key in keys)
 
 
 def layers(model: Any, test: Callable[[type], bool]) -> dict[str, Any]:
@@ -140,6 +150,20 @@ BUGS = [
         "To avoid it, give each array a Variable of its own.",
         ">=0",
         has_dict_in_variable,
+        {"pure_dict_round_trip": checkpoint_round_trip},
+    ),
+    FlaxBug(
+        "A pure dict holds a value after its get hook, so a round trip applies the hook twice.",
+        "To avoid it, save the State itself.",
+        ">=0",
+        has_get_hook,
+        {"pure_dict_round_trip": checkpoint_round_trip},
+    ),
+    FlaxBug(
+        "replace_by_pure_dict turns a key of digits into an integer, and then cannot find it.",
+        "To avoid it, put a letter in the key.",
+        ">=0.10.1,<0.11.2",
+        has_key_of_digits,
         {"pure_dict_round_trip": checkpoint_round_trip},
     ),
     FlaxBug(

@@ -8,7 +8,7 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from nnx_verify.flax_api_subjects import is_node
+from nnx_verify.flax_api import is_object
 from nnx_verify.laws.catalogue import LAWS
 from nnx_verify.laws.subject import Subject
 
@@ -48,7 +48,7 @@ def problems_of(subject: Subject) -> Iterable[str]:
     for name, example in (FUNCTIONS | OPTIONAL_FUNCTIONS).items():
         value = getattr(subject, name)
         # Models and meshes are callable too.
-        made_already = is_node(value) or (name == "context" and is_entered(value))
+        made_already = is_object(value) or (name == "context" and is_entered(value))
         if made_already or not (callable(value) or (value is None and name not in FUNCTIONS)):
             yield f"{name} must be a function, such as `{example}`, not {type(value).__name__}"
     if not isinstance(subject.inputs, tuple | SearchStrategy):
