@@ -17,7 +17,7 @@ from nnx_verify.reference.layers.table import DEFINITIONS
 
 # The relative error of one step. Accelerators spend a few units of float32 on exp and rsqrt.
 ROUNDOFF = {"bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-22}
-TRIALS = 6
+TRIALS = 4
 MARGIN = 8
 
 
@@ -88,6 +88,11 @@ def working_roundoff(case: LayerCase) -> float:
     return max(ROUNDOFF.get(dtype, 0) for dtype in [*dtypes, "float32"])
 
 
+def wobbler(size: float, seed: int) -> Callable[[Any], Any]:
+    random = np.random.default_rng(seed)
+    return lambda x: x * (1 + size * random.standard_normal(np.shape(x)))
+
+
 class Expectation:
     """The definition's result, with a bound on the error of each of its arrays.
 
@@ -97,13 +102,14 @@ class Expectation:
     """
 
     def __init__(self, case: LayerCase, weights: Weights, arrays: Any) -> None:
-        random, self.roundoff = np.random.default_rng(0), working_roundoff(case)
-
-        def wobble(x: Any) -> Any:
-            return x * (1 + self.roundoff * random.standard_normal(np.shape(x)))
-
+        self.roundoff = working_roundoff(case)
         self.exact = expected_of(case, weights, arrays)
-        self.disturbed = [expected_of(case, weights, arrays, wobble) for _ in range(TRIALS)]
+        # Each trial goes both ways, since a clip at zero would hide one of them.
+        self.disturbed = [
+            expected_of(case, weights, arrays, wobbler(sign * self.roundoff, trial))
+            for trial in range(TRIALS)
+            for sign in (1, -1)
+        ]
 
     def check(self, got: Any, part: str, label: str | None = None) -> None:
         exact, structure = jax.tree_util.tree_flatten_with_path(self.exact[part])
