@@ -132,6 +132,8 @@ def nestings(draw: st.DrawFn, *, outer: Iterable[str], inner: Iterable[str]) -> 
     """A program under two transforms, in one mode."""
     first = draw(passages(transforms=outer))
     names = [name for name in inner if modes_of(name, [first.style.mode])]
+    if first.transform == "jvp":  # JAX has no forward mode for a custom_vjp function
+        names = [name for name in names if name != "custom_vjp"]
     second = Passage(draw(st.sampled_from(names)), first.style)
     editable = first.style.updates and {first.transform, second.transform} <= set(EDITABLE)
     edits = STRUCTURE_EDITS if editable else ()

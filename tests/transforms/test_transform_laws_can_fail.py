@@ -79,6 +79,7 @@ def test_law_rejects(monkeypatch, law, subject, name, fault, evidence):
 
 
 @pytest.mark.parametrize("transform", ["jit", "remat", "vmap", "scan", "grad", "checkify"])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_each_option_changes_what_jax_stages(transform):
     """Otherwise the comparison with JAX could not notice that NNX had dropped the option."""
 
