@@ -9,7 +9,7 @@ import numpy as np
 
 from nnx_verify.flax_api import read_raw
 from nnx_verify.flax_api_subjects import write_raw
-from nnx_verify.laws.agreement import on_host
+from nnx_verify.laws.agreement import on_host, signature
 from nnx_verify.laws.contents import is_inexact, is_key, is_numeric, variables
 
 
@@ -67,11 +67,15 @@ def varied(x: Any) -> Any:
 
 def overwrite(model: Any) -> None:
     """Spoil every Variable of a model, to show whether anything else depends on it."""
+    made: dict[object, Any] = {}  # one array serves all the layers of a kind
 
     def sevens(x: Any) -> Any:
         if is_key(x) or not is_numeric(x):
             return x
-        return placed_like(x, np.full_like(on_host(x), 7))
+        kind = (signature(x), getattr(x, "sharding", None))
+        if kind not in made:
+            made[kind] = placed_like(x, np.full_like(on_host(x), 7))
+        return made[kind]
 
     for variable in variables(model).values():
         write_raw(variable, jax.tree.map(sevens, read_raw(variable)))
