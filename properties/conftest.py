@@ -1,5 +1,7 @@
 """JAX settings for a process that runs the built-in suite."""
 
+import gc
+
 import pytest
 
 from nnx_verify.engine.compiler import compile_cheaply, simulate_devices
@@ -12,3 +14,5 @@ simulate_devices()
 def pytest_collection_finish(session: pytest.Session) -> None:
     if not PROFILES[options_of(session.config).profile].explores:
         compile_cheaply()
+    gc.freeze()  # what is loaded by now stays, so the collector need not walk it again
+    gc.set_threshold(50_000)

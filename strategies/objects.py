@@ -1,6 +1,7 @@
 """Arbitrary module graphs, filters over them, and operations on them."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from hypothesis import strategies as st
@@ -22,10 +23,11 @@ def variables(*, kinds: Sequence[str] = KINDS) -> st.SearchStrategy[Var]:
     return st.sampled_from([Var(kind, tag) for tag in (None, *TAGS) for kind in kinds])
 
 
+@cache  # Hypothesis validates each new strategy, which is slow for one so deep
 def graphs(
     *,
     variable: st.SearchStrategy[Var] = variables(),
-    keys: Sequence[str] = AWKWARD_KEYS,
+    keys: tuple[str, ...] = AWKWARD_KEYS,
     sharing: bool = True,
     cycles: bool = True,
     arrays: bool = True,
@@ -56,20 +58,32 @@ def graphs(
 
     child = st.one_of(leaf)
     for _ in range(depth):
-        attributes = st.dictionaries(key, st.one_of(child, static), max_size=3)
+        attributes = st.dictionaries(key, item(st.one_of(child, static)), max_size=3)
         child = st.one_of(
             *leaf,
             st.builds(Node, attributes, st.sampled_from(named)),
             st.builds(Node, attributes),
-            st.builds(Node, st.lists(child, max_size=3).map(tuple), st.sampled_from(ordered)),
+            st.builds(Node, st.lists(item(child), max_size=3).map(tuple), st.sampled_from(ordered)),
             st.builds(Node, st.builds(repeated, variable, lengths), st.sampled_from(ordered)),
-            st.builds(Node, mappings(key, child), st.sampled_from(["dict", "OrderedDict"])),
+            st.builds(Node, mappings(key, item(child)), st.sampled_from(["dict", "OrderedDict"])),
         )
-    return st.builds(Node, st.dictionaries(key, st.one_of(child, static), min_size=1, max_size=6))
+    return st.builds(
+        Node, st.dictionaries(key, item(st.one_of(child, static)), min_size=1, max_size=6)
+    )
 
 
-def repeated(item: Var, times: int) -> tuple[Var, ...]:
-    return (item,) * times
+def item(strategy: st.SearchStrategy[Any]) -> st.SearchStrategy[Any]:
+    """`strategy` under a short name: Hypothesis prints it, and each level would multiply that."""
+
+    @st.composite
+    def items(draw: st.DrawFn) -> Any:
+        return draw(strategy)
+
+    return items()
+
+
+def repeated(variable: Var, times: int) -> tuple[Var, ...]:
+    return (variable,) * times
 
 
 def mappings(key: st.SearchStrategy[str], child: Any) -> st.SearchStrategy[dict[Any, Any]]:
@@ -91,6 +105,7 @@ def modes(**options: Any) -> dict[str, Row]:
     }
 
 
+@cache
 def filters(*, depth: int = 2) -> st.SearchStrategy[Rule]:
     """Filters by type, tag and path, and their combinations. Never a bare `...` or `True`."""
     simple = [

@@ -7,7 +7,6 @@ from flax import linen
 from flax.nnx import bridge
 from hypothesis import strategies as st
 
-import nnx_verify.flax_api_training  # noqa: F401  (for its arrivals)
 from nnx_verify.assertions import assert_close
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write

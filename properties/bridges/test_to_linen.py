@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.engine.observation import observation, outcome
-from nnx_verify.flax_api import read, variable_type, write
-from nnx_verify.flax_api_training import sharding_as_metadata
+from nnx_verify.flax_api import eager_sharding, read, variable_type, write
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.bridges import COLLECTIONS, NnxCell, NnxKeys, NnxNet, linen_leaves
 from nnx_verify.snapshots import leaves, to_numpy, values
@@ -95,7 +94,7 @@ def test_is_a_value(net: NnxNet, keywords: bool) -> None:
 @law(nnx_nets(sharded=flags()), examples=8)
 def test_metadata_is_boxed(net: NnxNet) -> None:
     """A Variable with metadata becomes a box that keeps it, its type and its partition spec."""
-    with sharding_as_metadata():
+    with eager_sharding(False):
         wrapped, variables = started(net)
         _, changes = wrapped.apply(variables, sample(), mutable=True)
         for box in (variables["params"]["scale"], changes["params"]["scale"]):
@@ -111,7 +110,7 @@ def test_metadata_is_boxed(net: NnxNet) -> None:
 def test_boxes_follow_lifted_axes(index: int) -> None:
     """When a Linen transform adds or removes an axis, sharding names follow as in Linen's box."""
     named = {linen.PARTITION_NAME: "layers"}
-    with sharding_as_metadata():
+    with eager_sharding(False):
         boxes = [started(NnxNet(sharded=True))[1]["params"]["scale"]]
         boxes.append(linen.Partitioned(sample(), ("columns",)))
         for change in (meta.add_axis, meta.remove_axis):

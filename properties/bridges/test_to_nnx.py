@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.engine.observation import observation, outcome
-from nnx_verify.flax_api import metadata, read, sharding_key, variable_type, write
-from nnx_verify.flax_api_training import sharding_as_metadata
+from nnx_verify.flax_api import eager_sharding, metadata, read, sharding_key, variable_type, write
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.bridges import COLLECTIONS, LinenCell, LinenKeys, LinenNet, linen_leaves
 from nnx_verify.snapshots import leaves, to_numpy
@@ -102,7 +101,7 @@ def test_trains_as_linen(net: LinenNet) -> None:
 @law(linen_nets(boxes=BOXES), examples=6)
 def test_boxes_survive(net: LinenNet) -> None:
     """A parameter in any metadata box works as in Linen, and shows its metadata in NNX."""
-    with sharding_as_metadata():
+    with eager_sharding(False):
         wrapped, variables = both(net)
         assert_close(wrapped(sample()), LinenCell(net).apply(variables, sample()))
         assert_holds(wrapped, variables)
@@ -178,7 +177,7 @@ def test_seeded_keys() -> dict[str, Any]:
 @observation([LinenNet(1), LinenNet(collection="linen_only"), LinenNet(box="logical")])
 def test_state_layout(net: LinenNet) -> dict[Any, Any]:
     """The paths, types and metadata names in a wrapper's state, which checkpoints store."""
-    with sharding_as_metadata():
+    with eager_sharding(False):
         state = nnx.state(both(net)[0])
     return {p: [variable_type(x).__name__, *sorted(metadata(x))] for p, x in leaves(state)}
 

@@ -11,8 +11,7 @@ from jax.nn import initializers
 
 from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api import is_variable, metadata, read_raw, variable_type
-from nnx_verify.flax_api_layers import accepts
+from nnx_verify.flax_api import accepts, is_variable, metadata, read_raw, variable_type
 from nnx_verify.models.layers.case import LayerCase, initialisers_of, keywords_of, meaning
 from nnx_verify.models.layers.data import FillInit
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api import has
-from nnx_verify.flax_api_layers import checks_attention_dropout, keeps_streams
+from nnx_verify.flax_api import checks_attention_dropout, has, keeps_streams
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES

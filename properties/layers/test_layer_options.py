@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api_layers import accepts, lora_passes_keywords
+from nnx_verify.flax_api import accepts, lora_passes_keywords
 from nnx_verify.models.layers.case import LayerCase, Sightings, specs_in
 from nnx_verify.models.layers.data import SpyHook
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, routes

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api_layers import groups_query_heads, keeps_streams
+from nnx_verify.flax_api import groups_query_heads, keeps_streams
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.streams import SOURCES, keys_used

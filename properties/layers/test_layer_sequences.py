@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api import has, read, write
-from nnx_verify.flax_api_layers import state_axes_is_a_mapping
+from nnx_verify.flax_api import has, read, state_axes_is_a_mapping, write
 from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, meaning
 from nnx_verify.models.layers.data import FillInit

@@ -11,7 +11,9 @@ from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.engine.observation import observation, outcome
 from nnx_verify.flax_api import (
+    eager_sharding,
     graph_mode,
+    graph_option,
     metadata,
     optimizer_step,
     read,
@@ -19,7 +21,6 @@ from nnx_verify.flax_api import (
     sharding_key,
     variable_type,
 )
-from nnx_verify.flax_api_training import graph_option, sharding_as_metadata
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.training import (
     Shelf,
@@ -179,7 +180,7 @@ def test_slots_are_sharded_as_asked(override: tuple[str | None] | None) -> None:
     """A slot is sharded as its weight is, or as `optimizer_sharding` says; the weight stays."""
     asked = {sharding_key(): ("columns",)} | ({"optimizer_sharding": override} if override else {})
     model = Shelf()
-    with sharding_as_metadata():
+    with eager_sharding(False):
         model.p0 = nnx.Param(on_device([1, 2, 3]), **asked)
         optimizer = nnx.Optimizer(model, optax_rule("momentum"), wrt=nnx.Param)
     ((_, slot),) = leaves(optimizer.opt_state)

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import law
-from nnx_verify.flax_api import has, metadata, read, sharding_key, write
-from nnx_verify.flax_api_transforms import eager_sharding
+from nnx_verify.flax_api import eager_sharding, has, metadata, read, sharding_key, write
 from nnx_verify.models.transforms.outlines import traced
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell

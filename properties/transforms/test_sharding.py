@@ -13,8 +13,7 @@ from jax.sharding import PartitionSpec
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import law
-from nnx_verify.flax_api import read, sharding_key, write
-from nnx_verify.flax_api_transforms import eager_sharding, use_mesh
+from nnx_verify.flax_api import eager_sharding, read, sharding_key, use_mesh, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.annotations import Annotation
 from nnx_verify.models.transforms.meshes import grid, on_grid

@@ -4,8 +4,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nnx_verify.engine.observation import observation, outcome
-from nnx_verify.flax_api import metadata, read, sharding_key
-from nnx_verify.flax_api_transforms import use_mesh
+from nnx_verify.flax_api import metadata, read, sharding_key, use_mesh
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.transforms.meshes import grid
 

@@ -5,11 +5,12 @@ Spellings go by version, not by probing, so that an API that disappears is a fin
 
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.resources import files
 from typing import Any
 
 import flax
+import jax
 from flax import nnx
 from packaging.version import Version
 
@@ -33,11 +34,7 @@ def has(name: str) -> bool:
 
 
 @contextmanager
-def graph_mode(graph: bool = True, updates: bool | None = None) -> Iterator[None]:
-    """Ask for graph or tree mode, whatever the default. Tree mode exists from 0.12.5."""
-    flags = {"nnx_graph_mode": graph} if since("0.12.5") else {}
-    if since("0.12.6"):
-        flags["nnx_graph_updates"] = graph if updates is None else updates
+def flags_set(flags: dict[str, Any]) -> Iterator[None]:
     before = {name: getattr(flax.config, name) for name in flags}
     try:
         for name, value in flags.items():
@@ -48,8 +45,21 @@ def graph_mode(graph: bool = True, updates: bool | None = None) -> Iterator[None
             flax.config.update(name, value)
 
 
+@contextmanager
+def graph_mode(graph: bool = True, updates: bool | None = None) -> Iterator[None]:
+    """Ask for graph or tree mode, whatever the default. Tree mode exists from 0.12.5."""
+    flags = {"nnx_graph_mode": graph} if since("0.12.5") else {}
+    if since("0.12.6"):
+        flags["nnx_graph_updates"] = graph if updates is None else updates
+    with flags_set(flags):
+        yield
+
+
 def config_flags() -> dict[str, Any]:
     return dict(flax.config._values)
+
+
+# The object model
 
 
 def is_object(x: Any) -> bool:
@@ -194,3 +204,85 @@ def view_hook_name() -> str:
 
 class OpaqueModule(nnx.Module, **({"pytree": False} if since("0.11.0") else {})):  # type: ignore[misc]
     """A module that is no JAX pytree, as all were before 0.11."""
+
+
+def write_raw(variable: Any, value: Any) -> None:
+    """Store a value, past any hook."""
+    if since("0.12.1"):
+        variable.set_raw_value(value)
+    else:
+        variable.raw_value = value
+
+
+# Layers
+
+
+def accepts(layer: str, option: str, value: Any = None, method: str | None = None) -> bool:
+    """Whether this release's constructor, function or method takes the option with this value."""
+    if option == "rngs" and value not in (None, "Rngs") and not since("0.11.0"):
+        return False
+    if layer == "dot_product_attention_weights":
+        layer = "dot_product_attention"
+    owner = f"nnx.{layer}.{method}" if method else f"nnx.{layer}"
+    inherited = layer != "LoRALinear" or accepts("Linear", option, value, method)
+    return has(f"{owner}({option})") and inherited
+
+
+def pads_by_reflection() -> bool:
+    return since("0.10.5")
+
+
+def groups_query_heads() -> bool:
+    """Whether the attention functions take fewer key heads than query heads."""
+    return since("0.12.4")
+
+
+def lora_passes_keywords() -> bool:
+    return since("0.12.7")
+
+
+def checks_attention_dropout() -> bool:
+    """Whether the attention functions refuse a bad rate or a missing key themselves."""
+    return since("0.12.9")
+
+
+def keeps_streams() -> bool:
+    """Whether layers fork a stream of their own, and take a stream where they take `Rngs`."""
+    return since("0.11.0")
+
+
+def state_axes_is_a_mapping() -> bool:
+    return since("0.12.0")
+
+
+# Transforms and sharding
+
+
+def mode_keywords(graph: bool, updates: bool) -> dict[str, bool]:
+    """The keywords that ask a transform for a mode, as far as this release has them."""
+    if since("0.12.6"):
+        return {"graph": graph, "graph_updates": updates}
+    return {"graph": graph} if since("0.12.5") else {}
+
+
+def use_mesh(mesh: Any) -> AbstractContextManager[Any]:
+    """Make `mesh` the current one, in the way that this release looks for it."""
+    return jax.set_mesh(mesh) if since("0.11.2") else mesh
+
+
+def replication_check(on: bool) -> dict[str, bool]:
+    """The keyword of `nnx.shard_map` that checks its `out_specs`."""
+    return {"check_vma" if since("0.12.1") else "check_rep": on}
+
+
+def eager_sharding(on: bool) -> AbstractContextManager[None]:
+    """Whether new Variables act on their sharding names. Before 0.12.0 they never did."""
+    return flags_set({"flax_always_shard_variable": on} if since("0.12.0") else {})
+
+
+# Training
+
+
+def graph_option(graph: bool | None) -> dict[str, Any]:
+    """The `graph` argument of Optimizer and EMA, or nothing for the ambient mode."""
+    return {} if graph is None else {"graph": graph}

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from nnx_verify.flax_api import has
-from nnx_verify.flax_api_layers import groups_query_heads
+from nnx_verify.flax_api import groups_query_heads, has
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.strategies.layers.options import FLAG, Picker

@@ -6,7 +6,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from nnx_verify.flax_api_layers import accepts
+from nnx_verify.flax_api import accepts
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import FillInit, SpyHook
 from nnx_verify.strategies.layers.options import Picker

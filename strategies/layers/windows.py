@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nnx_verify.flax_api_layers import pads_by_reflection
+from nnx_verify.flax_api import pads_by_reflection
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import MaskArray
 from nnx_verify.strategies.layers.linear import product_dtypes

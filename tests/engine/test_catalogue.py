@@ -15,13 +15,13 @@ from packaging.specifiers import SpecifierSet
 
 from nnx_verify import properties
 from nnx_verify.engine.check import matches
+from nnx_verify.engine.isolation import error_in_isolation
 from nnx_verify.engine.items import checks_of
 from nnx_verify.engine.known import bugs, symptoms
 from nnx_verify.engine.known_page import page, unfixed
 from nnx_verify.engine.observation import Observation
 from nnx_verify.engine.options import Options
 from nnx_verify.engine.recipes import parse, recipe
-from nnx_verify.engine.runtime import error_in_isolation
 from nnx_verify.flax_api import FLAX
 
 CHECKS = [

@@ -5,6 +5,7 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.engine import law as law_module
+from nnx_verify.engine.isolation import error_in_isolation
 from nnx_verify.engine.items import checks_of
 from nnx_verify.engine.known import Symptom
 from nnx_verify.engine.law import law
@@ -95,11 +96,12 @@ def test_failures_shrink_unless_told_not_to():
     assert checks_of(small)[0].run(Options(shrink=False)).case != "n=100"
 
 
-def test_a_case_cannot_leak_a_context_into_the_next():
-    @law(seeds())
-    def leaks(_):
-        assert not nnx.var_defaults().ref
+def test_a_failing_case_leaves_no_context_behind():
+    def breaks_off():
         nnx.var_defaults(ref=True)
+        raise KeyError
 
-    assert checks_of(leaks)[0].run(Options()).status == "passed"
-    assert not nnx.var_defaults().ref
+    seen = []
+    assert isinstance(error_in_isolation(breaks_off), KeyError)
+    assert error_in_isolation(lambda: seen.append(nnx.var_defaults().ref)) is None
+    assert seen == [False] and not nnx.var_defaults().ref

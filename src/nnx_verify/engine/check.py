@@ -30,4 +30,6 @@ def statement_of(body: Callable[..., Any]) -> str:
 
 def matches(id: str, pattern: str) -> bool:
     """Only `*` is special, since ids hold brackets."""
+    if "*" not in pattern:
+        return id == pattern
     return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), id) is not None

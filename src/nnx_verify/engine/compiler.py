@@ -21,12 +21,15 @@ def simulate_devices() -> None:
         count = f"--xla_force_host_platform_device_count={SIMULATED_DEVICES}"
         os.environ["XLA_FLAGS"] = f"{flags} {count}"
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # some JAX versions log each cache hit
 
 
 def compile_cheaply() -> None:
     import jax  # here, so that xdist's controller never pays for the import
 
     jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    jax.config.update("jax_traceback_filtering", "off")
     if jax.config.jax_compilation_cache_dir is None:
         folder = platformdirs.user_cache_path("nnx-verify") / "xla"
         trim(folder, MOST_ENTRIES)

@@ -2,8 +2,9 @@
 
 Each example costs XLA compilations, so a law affords tens of them. Hypothesis's own generator
 spends so few on near-repeats of the simplest case, and mixes in constants from whatever modules
-are loaded. This one deals each small choice from a shuffled deck, so that n examples show all n
-values of every option, and it depends on nothing but its seed. Shrinking stays with Hypothesis.
+are loaded. This one deals each small choice from a shuffled deck, so that n deals show all n
+values of every option, and it depends on nothing but its seed. The simplest case, which comes
+first, and shrinking stay with Hypothesis.
 """
 
 from collections import Counter

@@ -43,11 +43,7 @@ class Symptom:
 
 @cache
 def bugs() -> Mapping[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for file in sorted(files("nnx_verify").iterdir(), key=str):
-        if file.name.startswith("known_failures"):
-            found |= tomllib.loads(file.read_text("utf-8"))
-    return found
+    return tomllib.loads(files("nnx_verify").joinpath("known_failures.toml").read_text("utf-8"))
 
 
 @cache

@@ -3,17 +3,19 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hypothesis import strategies as st
 
 from nnx_verify.engine.check import Check, id_of, matches, statement_of
 from nnx_verify.engine.explain import explain, replay_command
+from nnx_verify.engine.isolation import error_in_isolation
 from nnx_verify.engine.items import Test, as_test
 from nnx_verify.engine.known import Symptom, symptoms
 from nnx_verify.engine.options import Options
 from nnx_verify.engine.recipes import Arguments, parse, recipe
-from nnx_verify.engine.runtime import error_in_isolation, unmet
+from nnx_verify.engine.runtime import unmet
 from nnx_verify.engine.search import FAILURES, Failure, Machine, smallest_failure
 from nnx_verify.report.finding import Finding, Status
 
@@ -88,7 +90,7 @@ class Law:
     def statement(self) -> str:
         return statement_of(self.body)
 
-    @property
+    @cached_property
     def symptoms(self) -> list[Symptom]:
         return [s for s in symptoms() if any(matches(self.id, pattern) for pattern in s.laws)]
 

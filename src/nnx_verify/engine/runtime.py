@@ -2,9 +2,8 @@
 
 import platform
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from threading import Thread
 
 import flax
 import jax
@@ -18,27 +17,6 @@ def law_conditions() -> Iterator[None]:
     with graph_mode(), jax.default_matmul_precision("highest"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
-
-
-def error_in_isolation(action: Callable[[], object]) -> BaseException | None:
-    """Run `action` under a law's conditions and return what it raises.
-
-    It gets a thread of its own, because that is where Flax and JAX keep their contexts and Python
-    its recursion count: a case that leaves them damaged cannot change the next one's verdict.
-    """
-    errors: list[BaseException] = []
-
-    def run() -> None:
-        try:
-            with law_conditions():
-                action()
-        except BaseException as error:
-            errors.append(error)
-
-    thread = Thread(target=run, daemon=True)
-    thread.start()
-    thread.join()
-    return errors[0] if errors else None
 
 
 def unmet(needs: Iterable[str]) -> str | None:

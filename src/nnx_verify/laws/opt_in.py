@@ -7,8 +7,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import read_raw
-from nnx_verify.flax_api_subjects import write_raw
+from nnx_verify.flax_api import read_raw, write_raw
 from nnx_verify.laws.agreement import differences, on_host, reject
 from nnx_verify.laws.building import layout
 from nnx_verify.laws.contents import (

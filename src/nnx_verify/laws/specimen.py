@@ -11,8 +11,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import is_object, is_variable, read_raw
-from nnx_verify.flax_api_subjects import write_raw
+from nnx_verify.flax_api import is_object, is_variable, read_raw, write_raw
 from nnx_verify.laws.agreement import Tolerance, anywhere, differences, distance, reject, signature
 from nnx_verify.laws.contents import (
     Contents,

@@ -8,8 +8,7 @@ import numpy as np
 import optax
 from flax import nnx
 
-from nnx_verify.flax_api import optimizer_step, read_raw
-from nnx_verify.flax_api_subjects import write_raw
+from nnx_verify.flax_api import optimizer_step, read_raw, write_raw
 from nnx_verify.laws.agreement import anywhere, differences, on_host, reject
 from nnx_verify.laws.building import layout
 from nnx_verify.laws.contents import contents, is_inexact, path_text, variables

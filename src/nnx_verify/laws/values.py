@@ -7,8 +7,7 @@ from zlib import crc32
 import jax
 import numpy as np
 
-from nnx_verify.flax_api import read_raw
-from nnx_verify.flax_api_subjects import write_raw
+from nnx_verify.flax_api import read_raw, write_raw
 from nnx_verify.laws.agreement import on_host, signature
 from nnx_verify.laws.contents import is_inexact, is_key, is_numeric, variables
 

@@ -13,8 +13,7 @@ from flax import nnx
 from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.observation import observe
 from nnx_verify.engine.options import Options
-from nnx_verify.flax_api import read_raw
-from nnx_verify.flax_api_subjects import write_raw
+from nnx_verify.flax_api import read_raw, write_raw
 from nnx_verify.laws.agreement import BLOCK, blocks, on_host, signature
 from nnx_verify.laws.contents import contents, is_inexact, is_numeric, ties, variables
 from nnx_verify.laws.specimen import Specimen

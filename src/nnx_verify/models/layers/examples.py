@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nnx_verify.flax_api_layers import groups_query_heads
+from nnx_verify.flax_api import groups_query_heads
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, NoiseArray
 

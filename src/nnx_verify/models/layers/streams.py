@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api_layers import keeps_streams
+from nnx_verify.flax_api import keeps_streams
 from nnx_verify.models.layers.examples import EXAMPLES, SEQUENCES
 from nnx_verify.snapshots import to_numpy
 

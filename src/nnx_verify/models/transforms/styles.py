@@ -5,8 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from nnx_verify.flax_api import graph_mode
-from nnx_verify.flax_api_transforms import mode_keywords
+from nnx_verify.flax_api import graph_mode, mode_keywords
 
 
 @dataclass(frozen=True)
