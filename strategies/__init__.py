@@ -5,6 +5,7 @@ The general ones are here. `layers`, `transforms`, `training` and `bridges` hold
 
 from nnx_verify.strategies.containers import dict_edits, list_edits
 from nnx_verify.strategies.founding import optional_layers, papers, two_styles, warm_starts, writes
+from nnx_verify.strategies.layers.cases import layer_cases
 from nnx_verify.strategies.machine import GraphMachine
 from nnx_verify.strategies.objects import filters, graphs, trees, variables
 from nnx_verify.strategies.scalars import (
@@ -27,6 +28,7 @@ __all__ = [
     "flags",
     "float_flags",
     "graphs",
+    "layer_cases",
     "layer_counts",
     "list_edits",
     "maybe_floats",

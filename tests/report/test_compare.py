@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from nnx_verify.report.changes import same
+from nnx_verify.report.changes import changes_between, same
 from nnx_verify.report.compare import compare
 from nnx_verify.report.finding import Finding
 from nnx_verify.report.model import Environment, Run
@@ -113,3 +113,8 @@ def test_what_was_left_out_is_no_difference_unless_it_fails():
     whole = run(Finding("a", "passed", ""), Finding("b", "passed", ""), Finding("c", "failed", ""))
     assert compare(whole, narrow).differences == []
     assert [difference.id for difference in compare(narrow, whole).differences] == ["c"]
+
+
+def test_half_precision_values_get_their_own_noise():
+    old, new = {"": {"y": [1.0, 2.0]}}, {"": {"y": [1.0, 2.02]}}
+    assert changes_between(old, new) and not changes_between(old, new, noise=3e-2)

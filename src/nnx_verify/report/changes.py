@@ -13,22 +13,26 @@ RELATIVE_NOISE = 1e-4  # of an array's largest magnitude
 ARRAY_NOISE = 1e-6
 
 
-def changes_between(old: dict[str, Aspects], new: dict[str, Aspects]) -> list[Change]:
+def changes_between(
+    old: dict[str, Aspects], new: dict[str, Aspects], noise: float = 0
+) -> list[Change]:
     """Every value that differs, smallest case first."""
     return [
         change
         for case in old | new
-        for change in _in_case(case, old.get(case, {}), new.get(case, {}))
+        for change in _in_case(
+            case, old.get(case, {}), new.get(case, {}), max(noise, RELATIVE_NOISE)
+        )
     ]
 
 
-def same(before: Any, after: Any) -> bool:
+def same(before: Any, after: Any, relative: float = RELATIVE_NOISE) -> bool:
     """Whether two values are equal but for rounding noise. Integers have none."""
     if not (isinstance(before, list) and isinstance(after, list)):
-        return _close(before, after, RELATIVE_NOISE * _magnitude([before, after]))
-    noise = max(RELATIVE_NOISE * _magnitude(before + after), ARRAY_NOISE)
+        return _close(before, after, relative * _magnitude([before, after]))
+    noise = max(relative * _magnitude(before + after), ARRAY_NOISE)
     return len(before) == len(after) and all(
-        same(a, b) if isinstance(a, list) else _close(a, b, noise)
+        same(a, b, relative) if isinstance(a, list) else _close(a, b, noise)
         for a, b in zip(before, after, strict=True)
     )
 
@@ -48,14 +52,14 @@ def _close(before: Any, after: Any, noise: float) -> bool:
     return type(before) is type(after) and before == after
 
 
-def _in_case(case: str, old: Aspects, new: Aspects) -> Iterator[Change]:
+def _in_case(case: str, old: Aspects, new: Aspects, relative: float) -> Iterator[Change]:
     if old and new and (set(old) == {"raises"}) != (set(new) == {"raises"}):
         # One event, however many aspects the side that works has.
         before, after = (side.get("raises", "no error") for side in (old, new))
         yield Change("altered", case, "raises", before, after)
         return
     for aspect, before in old.items():
-        if aspect in new and not same(before, after := new[aspect]):
+        if aspect in new and not same(before, after := new[aspect], relative):
             numbers = _is_array(before) and _is_array(after) and len(before) == len(after)
             yield Change("numbers" if numbers else "altered", case, aspect, before, after)
     gone = {aspect: value for aspect, value in old.items() if aspect not in new}

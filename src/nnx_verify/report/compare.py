@@ -87,7 +87,7 @@ def _changed_observation(old: Finding, new: Finding, same_cases: bool) -> Differ
     if not same_cases and before.keys() & after.keys():
         before = {case: aspects for case, aspects in before.items() if case in after}
         after = {case: after[case] for case in before}
-    changes = changes_between(before, after)
+    changes = changes_between(before, after, min(old.noise, new.noise))
     if not changes:
         return None
     worst = next((change for change in changes if change.kind != "new"), None)

@@ -18,3 +18,4 @@ class Finding:
     known_failure: str | None = None  # the entry whose pinned case this finding ran
     impact: Impact | None = None  # set on observations only
     observed: dict[str, dict[str, Any]] = field(default_factory=dict)  # case -> aspect -> value
+    noise: float = 0  # the relative rounding error of observed values, if coarser than float32's

@@ -158,7 +158,9 @@ def _by_cause(differences: list[Difference]) -> list[Entry]:
         )
         # Checks that merely arrive, or that the new run lacks, need no entry each.
         routine = each.after is None or (each.status == "added" and each.after == "passed")
-        cause = each.status if routine else (bug or law, each.before, each.after, ways)
+        cause: object = each.status if routine else (bug or law, each.before, each.after, ways)
+        if each.after == "skipped":  # one broken factory skips every law of its subject
+            cause = (each.status, tuple(re.findall(r"\[.*\]", each.id)))
         causes[cause].append(each)
     entries = []
     for first, *others in causes.values():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -118,9 +118,14 @@ class SubjectObservation:
             detail = f"Not observed, because {obstacle.id} fails."
             return Finding(self.id, "skipped", detail, self.statement, impact=self.impact)
         observed = {"": observe(self.facts, {"options": options})}
-        return Finding(
+        finding = Finding(
             self.id, "passed", self.statement, self.statement, impact=self.impact, observed=observed
         )
+        if self.inputs == "none":
+            return finding
+        specimens = specimens_of(self.examination, options)
+        with conditions(specimens.subject):
+            return replace(finding, noise=specimens.example.rounding[1])
 
     def facts(self, options: Options) -> Facts:
         specimens = specimens_of(self.examination, options)
