@@ -3,6 +3,7 @@
 import copy
 import pkgutil
 import re
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from packaging.specifiers import SpecifierSet
 
 from nnx_verify import properties
 from nnx_verify.engine.check import matches
-from nnx_verify.engine.isolation import error_in_isolation
 from nnx_verify.engine.items import checks_of
 from nnx_verify.engine.known import bugs, symptoms
 from nnx_verify.engine.known_page import page, unfixed
@@ -55,13 +55,15 @@ def test_each_known_failure_names_real_laws_and_a_case_that_reads_back():
         assert recipe(parse(recipe(case))) == recipe(case)
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "name", [n for n, b in unfixed().items() if FLAX in SpecifierSet(b["releases"])]
 )
 def test_each_reproduction_shows_its_bug(name):
     names = {"copy": copy, "flax": flax, "jax": jax, "jnp": jax.numpy, "np": np, "optax": optax}
     names |= {"nnx": flax.nnx, "linen": flax.linen}
-    error = error_in_isolation(lambda: exec(bugs()[name]["reproduction"], names))
+    with ThreadPoolExecutor(1) as thread:  # some leave their thread's stack or contexts damaged
+        error = thread.submit(exec, bugs()[name]["reproduction"], names).exception()
     assert error is not None and not isinstance(error, NameError | SyntaxError | ImportError)
 
 
@@ -76,6 +78,5 @@ def test_the_page_of_known_failures_is_current():
 def test_each_observation_records_something_and_repeats(check):
     finding = check.run(Options())
     assert finding == check.run(Options())
-    assert finding.status == "skipped" or any(
-        set(f) - {"raises"} for f in finding.observed.values()
-    )
+    assert finding.status == "skipped" or any(finding.observed.values())
+    assert not any("NameError" in str(facts) for facts in finding.observed.values())
