@@ -21,6 +21,7 @@ from nnx_verify.strategies.layers.table import LAYERS, TABLE
 # Options that need a setting of their own, and so have a law of their own.
 APART = {"axis_name", "axis_index_groups", "out_sharding", "qkv_sharding", "carry_init"}
 APART |= {"state_axes", "broadcast_rngs", "rngs"}
+APART |= set() if has("nnx.RoPE") else {"attention_fn"}  # the one alternative that Flax ships
 
 
 def test_no_public_layer_is_uncovered():
