@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import law
 from nnx_verify.flax_api import has, read_raw, replace_by_pure_dict, state_function, to_pure_dict
+from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Var
-from nnx_verify.models.objects.mirror import follow, listing_of, number, outline_of
+from nnx_verify.models.objects.mirror import Holder, follow, listing_of, number, outline_of
 from nnx_verify.reference.graphs import listing, state_of
+from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.objects import filters, graphs, trees, variables
 from nnx_verify.strategies.scalars import flags
 
@@ -151,3 +153,21 @@ def test_a_variable_alone_is_a_graph(variable: Var, in_parts: bool) -> None:
     assert_same(listing_of(nnx.merge(graphdef, *states)), listing_of(other.a))
     nnx.update(real.a, *states)
     assert_same(outline_of(real), graph.outline(offset=100))
+
+
+@law(st.sampled_from(["tuple", "list", "dict"]), each=["merge", "update", "pure_dict"], examples=4)
+def test_nested_values_roundtrip(route: str, container: str) -> None:
+    """A Variable that holds a container of arrays comes back whole by each route."""
+
+    def holding(value: float) -> Holder:
+        pair = (on_device(value), on_device(-value))
+        nests = {"tuple": pair, "list": list(pair), "dict": {"b": pair[0], "a": pair[1]}}
+        return Holder(w=nnx.Param(nests[container]))
+
+    (graphdef, state), target = nnx.split(holding(1)), holding(2)
+    if route == "pure_dict":
+        state = nnx.state(holding(3))
+        replace_by_pure_dict(state, to_pure_dict(nnx.state(holding(1))))
+    nnx.update(target, state)
+    loaded = nnx.merge(graphdef, state) if route == "merge" else target
+    assert_same(snapshot(loaded), snapshot(holding(1)))
