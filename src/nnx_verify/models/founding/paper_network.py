@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from flax import nnx
 
+from nnx_verify.flax_api import write
 from nnx_verify.models.arrays import on_device
 
 Params = dict[str, dict[str, Any]]
@@ -37,9 +38,10 @@ class PaperNetwork(nnx.Module):
 
 
 def linear_holding(kernel: jax.Array, bias: jax.Array) -> nnx.Linear:
-    return nnx.Linear(
-        *kernel.shape, kernel_init=lambda *_: kernel, bias_init=lambda *_: bias, rngs=nnx.Rngs(0)
-    )
+    layer = nnx.Linear(*kernel.shape, kernel_init=nnx.initializers.zeros, rngs=nnx.Rngs(0))
+    write(layer.kernel, kernel)
+    write(layer.bias, bias)
+    return layer
 
 
 @dataclass(frozen=True)
