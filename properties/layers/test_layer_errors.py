@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api import checks_attention_dropout, has, keeps_streams
+from nnx_verify.flax_api import keeps_streams
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
@@ -98,28 +98,20 @@ if keeps_streams():
             if name.endswith("Cell")
         },
     }
-if has("nnx.MultiHeadAttention(num_kv_heads)"):
-    MISUSES["key-heads-do-not-divide"] = (
-        built(ATTENTION, num_heads=4, num_kv_heads=3),
-        "divisible",
-    )
-if checks_attention_dropout():
-    MISUSES |= {
-        "dropout-rate-of-one": (
-            attending(HEADS, HEADS, dropout_rate=1.0, deterministic=True),
-            "rate",
-        ),
-        "negative-dropout-rate": (attending(HEADS, HEADS, dropout_rate=-0.25), "rate"),
-        "attention-dropout-without-key": (
-            attending(HEADS, HEADS, dropout_rate=0.25),
-            "dropout_rng",
-        ),
-    }
+DROPOUT_MISUSES = {
+    "dropout-rate-of-one": (attending(HEADS, HEADS, dropout_rate=1.0, deterministic=True), "rate"),
+    "negative-dropout-rate": (attending(HEADS, HEADS, dropout_rate=-0.25), "rate"),
+    "attention-dropout-without-key": (attending(HEADS, HEADS, dropout_rate=0.25), "dropout_rng"),
+}
+MISUSES["key-heads-do-not-divide"] = (built(ATTENTION, num_heads=4, num_kv_heads=3), "divisible")
+MISUSES |= DROPOUT_MISUSES
+NEEDS = dict.fromkeys(DROPOUT_MISUSES, "refusal of bad attention dropout")
+NEEDS["key-heads-do-not-divide"] = "nnx.MultiHeadAttention(num_kv_heads)"
 
 
 @law(
     each={
-        name: Row(st.just(case), st.just(cause), needs=[f"nnx.{case.name}"])
+        name: Row(st.just(case), st.just(cause), needs=[NEEDS.get(name, f"nnx.{case.name}")])
         for name, (case, cause) in MISUSES.items()
     }
 )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api import accepts, lora_passes_keywords
+from nnx_verify.flax_api import accepts
 from nnx_verify.models.layers.case import LayerCase, Sightings, specs_in
 from nnx_verify.models.layers.data import SpyHook
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, routes
@@ -124,8 +124,8 @@ class Recorder(nnx.Module):
         "WeightNorm": Row(
             st.just(("WeightNorm", "layer_instance", (1,))), needs=["nnx.WeightNorm"]
         ),
+        "LoRA": Row(st.just(("LoRA", "base_module", ())), needs=["keywords through LoRA"]),
     }
-    | ({"LoRA": Row(st.just(("LoRA", "base_module", ())))} if lora_passes_keywords() else {})
 )
 def test_wrapper_passes_arguments_on(wrapping: tuple[str, str, tuple[int, ...]]) -> None:
     """A wrapper calls its layer with the further arguments that it was called with."""

@@ -237,15 +237,6 @@ def groups_query_heads() -> bool:
     return since("0.12.4")
 
 
-def lora_passes_keywords() -> bool:
-    return since("0.12.7")
-
-
-def checks_attention_dropout() -> bool:
-    """Whether the attention functions refuse a bad rate or a missing key themselves."""
-    return since("0.12.9")
-
-
 def keeps_streams() -> bool:
     """Whether layers fork a stream of their own, and take a stream where they take `Rngs`."""
     return since("0.11.0")
