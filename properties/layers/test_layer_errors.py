@@ -8,7 +8,6 @@ import pytest
 from hypothesis import strategies as st
 
 from nnx_verify.engine.law import Row, law
-from nnx_verify.flax_api import keeps_streams
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
@@ -82,30 +81,30 @@ MISUSES: dict[str, tuple[LayerCase, str]] = {
         "seq_len",
     ),
 }
-if keeps_streams():
-    MISUSES |= {
-        "dropout-with-a-seed": (built(DROPOUT, rngs=0), "rngs"),
-        "dropout-called-with-a-seed": (DROPOUT.called_with(rngs=0), "rngs"),
-        "rnn-with-a-seed": (built(PLAIN_RNN, rngs=0.5), "rngs"),
-        "bidirectional-with-a-seed": (built(EXAMPLES["Bidirectional"], rngs=0.5), "rngs"),
-        "attention-without-rngs": (
-            ATTENTION.but(dropout_rate=0.5, deterministic=False, keep_rngs=False),
-            "rngs",
-        ),
-        **{
-            f"{name}-carry-without-rngs": (PLAIN_RNN.but(cell=case, rngs=False), "RNGs")
-            for name, case in EXAMPLES.items()
-            if name.endswith("Cell")
-        },
-    }
+STREAM_MISUSES = {
+    "dropout-with-a-seed": (built(DROPOUT, rngs=0), "rngs"),
+    "dropout-called-with-a-seed": (DROPOUT.called_with(rngs=0), "rngs"),
+    "rnn-with-a-seed": (built(PLAIN_RNN, rngs=0.5), "rngs"),
+    "bidirectional-with-a-seed": (built(EXAMPLES["Bidirectional"], rngs=0.5), "rngs"),
+    "attention-without-rngs": (
+        ATTENTION.but(dropout_rate=0.5, deterministic=False, keep_rngs=False),
+        "rngs",
+    ),
+    **{
+        f"{name}-carry-without-rngs": (PLAIN_RNN.but(cell=case, rngs=False), "RNGs")
+        for name, case in EXAMPLES.items()
+        if name.endswith("Cell")
+    },
+}
 DROPOUT_MISUSES = {
     "dropout-rate-of-one": (attending(HEADS, HEADS, dropout_rate=1.0, deterministic=True), "rate"),
     "negative-dropout-rate": (attending(HEADS, HEADS, dropout_rate=-0.25), "rate"),
     "attention-dropout-without-key": (attending(HEADS, HEADS, dropout_rate=0.25), "dropout_rng"),
 }
 MISUSES["key-heads-do-not-divide"] = (built(ATTENTION, num_heads=4, num_kv_heads=3), "divisible")
-MISUSES |= DROPOUT_MISUSES
+MISUSES |= STREAM_MISUSES | DROPOUT_MISUSES
 NEEDS = dict.fromkeys(DROPOUT_MISUSES, "refusal of bad attention dropout")
+NEEDS |= dict.fromkeys(STREAM_MISUSES, "layers that keep a stream")
 NEEDS["key-heads-do-not-divide"] = "nnx.MultiHeadAttention(num_kv_heads)"
 
 
