@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--dist=worksteal"]
 SUITE = ["--pyargs", "nnx_verify.properties"]
 TENFOLD = (
     "from nnx_verify.engine.options import PROFILES, Profile\nPROFILES['default'] = Profile(10)"

@@ -1,6 +1,7 @@
 """JAX settings for a process that runs the built-in suite."""
 
 import gc
+from collections.abc import Iterator
 
 import pytest
 
@@ -16,3 +17,13 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         compile_cheaply()
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def bounded_memory(request: pytest.FixtureRequest) -> Iterator[None]:
+    """A long run meets ever new shapes, so it drops JAX's programs after each topic."""
+    yield
+    if PROFILES[options_of(request.config).profile].effort > 1:
+        import jax
+
+        jax.clear_caches()

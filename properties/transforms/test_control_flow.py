@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.engine.law import law
-from nnx_verify.flax_api import read
+from nnx_verify.flax_api import has, read
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
@@ -98,10 +98,10 @@ def test_while_loop_equals_while(style: Style, limit: int) -> None:
 
 @law(
     passages(transforms=["while_loop", "fori_loop"]),
-    st.sampled_from(["while_loop", "fori_loop"]),
+    st.sampled_from(["while_loop", *["fori_loop"] * has("nnx.fori_loop")]),
     examples=6,
     pinned=[(Passage("while_loop"), "while_loop")],
-    needs=["nnx.fori_loop"],
+    needs=["nnx.while_loop"],
 )
 def test_nested_loops_of_varying_length_can_be_mapped(outer: Passage, inner: str) -> None:
     """Under `vmap`, each member of a batch runs its own number of nested iterations."""

@@ -6,6 +6,7 @@ Spellings go by version, not by probing, so that an API that disappears is a fin
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -24,6 +25,7 @@ ARRIVALS = {
 }
 
 
+@cache
 def since(release: str) -> bool:
     return Version(release) <= FLAX
 

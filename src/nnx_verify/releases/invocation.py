@@ -55,7 +55,7 @@ def pytest_arguments(target: Target, request: Request, events: Path) -> list[str
     else:
         arguments += ["--pyargs", BUILT_IN, *(f"-p{module}" for module in _conftests(BUILT_IN))]
     if not any(argument.startswith("--tx") for argument in request.pytest_args):
-        arguments.append("--numprocesses=auto")
+        arguments += ["--numprocesses=auto", "--dist=worksteal"]
     elif target.source == "installed":
         arguments.append("--dist=load")  # -n would put local workers in place of the gateways
     else:
