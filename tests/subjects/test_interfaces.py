@@ -161,7 +161,8 @@ def test_the_replay_command_runs_the_failing_item(run, pytester):
     body = 'test_it = laws_for(Subject("my model", linear, (x,), lambda m, x: float(x.sum())))'
     pytester.makepyfile(test_mine=HEADER + body)
     result = run("--nnx-law=subjects.jit*", "--nnx-seed=3")
-    (command,) = re.findall("^Replay: (.*)", result.stdout.str(), re.MULTILINE)
+    # Where CI is set, pytest prints the message again in its summary.
+    (command,) = set(re.findall("^Replay: (.*)", result.stdout.str(), re.MULTILINE))
     words = shlex.split(command)
     assert words == ["pytest", "test_mine.py::test_it[my model-jit_equals_eager]", "--nnx-seed=3"]
     run(*words[1:]).assert_outcomes(failed=1)
