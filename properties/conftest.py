@@ -19,6 +19,10 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     gc.set_threshold(50_000)
 
 
+def pytest_sessionfinish() -> None:
+    gc.freeze()  # or pytest walks all of JAX's caches, several times, on its way out
+
+
 @pytest.fixture(autouse=True, scope="module")
 def bounded_memory(request: pytest.FixtureRequest) -> Iterator[None]:
     """A long run meets ever new shapes, so it drops JAX's programs after each topic."""

@@ -30,6 +30,7 @@ def compile_cheaply() -> None:
     jax.config.update("jax_disable_most_optimizations", True)
     jax.config.update("jax_traceback_in_locations_limit", 0)
     jax.config.update("jax_traceback_filtering", "off")
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # the programs are too small to gain
     if jax.config.jax_compilation_cache_dir is None:
         folder = platformdirs.user_cache_path("nnx-verify") / "xla"
         trim(folder, MOST_ENTRIES)

@@ -9,10 +9,13 @@ from flax import nnx
 from nnx_verify.flax_api import is_variable, read_raw, variable_type, write
 from nnx_verify.snapshots import leaves
 
+GENERATOR = np.random.RandomState()  # seeding one is far quicker than making one
+
 
 def noise(shape: tuple[int, ...], seed: int = 0, dtype: Any = np.float32) -> np.ndarray:
     """Standard normal values, from the one NumPy generator whose stream is frozen."""
-    return np.asarray(np.random.RandomState(seed % 2**32).standard_normal(shape), dtype)
+    GENERATOR.seed(seed % 2**32)
+    return np.asarray(GENERATOR.standard_normal(shape), dtype)
 
 
 def on_device(values: Any, dtype: Any = np.float32) -> jax.Array:
