@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterator
+from importlib import import_module
 
 import pytest
 
@@ -10,6 +11,10 @@ from nnx_verify.engine.options import PROFILES
 from nnx_verify.plugin import options_of
 
 simulate_devices()
+
+
+def pytest_collect_file() -> None:
+    import_module("flax.nnx")  # if it fails, that is one error and not one for each topic
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
