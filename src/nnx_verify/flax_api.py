@@ -263,11 +263,6 @@ def use_mesh(mesh: Any) -> AbstractContextManager[Any]:
     return jax.set_mesh(mesh) if since("0.11.2") else mesh
 
 
-def replication_check(on: bool) -> dict[str, bool]:
-    """The keyword of `nnx.shard_map` that checks its `out_specs`."""
-    return {"check_vma" if since("0.12.1") else "check_rep": on}
-
-
 def eager_sharding(on: bool) -> AbstractContextManager[None]:
     """Whether new Variables act on their sharding names. Before 0.12.0 they never did."""
     return flags_set({"flax_always_shard_variable": on} if since("0.12.0") else {})
