@@ -14,9 +14,15 @@ from nnx_verify.reference.layers.definition import Weights, as_tuple
 TWINS = {"Linear": "Dense", "LinearGeneral": "DenseGeneral"}
 RENAMED = {"out_features": "features", "hidden_features": "features", "kernel_shape": "shape"}
 # Linen infers these from its input, or has no use for them.
-INFERRED = {"in_features", "in_kv_features", "num_features", "keep_rngs", "update_stats"}
-WITHOUT_TWIN = {"LoRA", "LoRALinear", "RoPE", "Dropout", "RNN", "Bidirectional"}
+INFERRED = {"in_features", "in_kv_features", "num_features", "keep_rngs", "update_stats", "rngs"}
+WITHOUT_TWIN = {"LoRA", "LoRALinear", "RoPE", "Dropout"}
 KEYWORDS = {"mask", "use_running_average", "deterministic", "update_stats"}
+KEYWORDS |= {"initial_carry", "seq_lengths", "time_major", "return_carry", "reverse", "keep_order"}
+IGNORED_KEYWORDS = {"sow_weights", "rngs"}
+
+
+def inner_layers(case: LayerCase) -> dict[str, LayerCase]:
+    return {name: value for name, value in case.options.items() if isinstance(value, LayerCase)}
 
 
 def twin_of(case: LayerCase) -> Any:
@@ -25,15 +31,14 @@ def twin_of(case: LayerCase) -> Any:
         return None
     twin = getattr(linen, TWINS.get(case.name, case.name))
     known = {field.name for field in fields(twin)}
-    plain = {name: value for name, value in case.options.items() if name != "layer_instance"}
-    options = {
+    inner = {name: twin_of(layer) for name, layer in inner_layers(case).items()}
+    skipped = INFERRED | inner.keys()
+    plain = {name: value for name, value in case.options.items() if name not in skipped}
+    options = inner | {
         name if name in known else RENAMED.get(name, name): value
         for name, value in case.realised(plain, None).items()
-        if name not in INFERRED
     }
     options |= dict.fromkeys(known & {"kernel_init", "recurrent_kernel_init"}, FillInit().make())
-    if "layer_instance" in case.options:
-        options["layer_instance"] = twin_of(case.options["layer_instance"])
     if "variable_filter" in options:
         options["variable_filter"] = None if case.get("variable_filter") == "Param" else {"kernel"}
     if "batch_axis" in options:
@@ -42,7 +47,7 @@ def twin_of(case: LayerCase) -> Any:
         options["use_bias"] = options.pop("bias_shape", None) is not None
     if case.name == "SimpleCell":
         options.setdefault("dtype", jnp.float32)
-    extra = {name for name, value in case.keywords.items() if value} - KEYWORDS - {"sow_weights"}
+    extra = {name for name, value in case.keywords.items() if value} - KEYWORDS - IGNORED_KEYWORDS
     several_axes = len(as_tuple(options.get("feature_axes"))) > 1
     return None if options.keys() - known or extra or several_axes else twin(**options)
 
@@ -57,18 +62,21 @@ def twin_output(case: LayerCase, weights: Weights, arrays: Any) -> Any:
         keywords["use_running_average"] = case.get("use_running_average", False)
     if case.name == "SpectralNorm":
         keywords["update_stats"] = case.get("update_stats", True)
-    variables = twin_variables(case.name, weights)
+    variables = twin_variables(case, weights)
     return twin.apply(variables, *inputs, **keywords, method=case.method, mutable=True)[0]
 
 
-def twin_variables(name: str, weights: Weights) -> dict[str, Any]:
-    params, stats = dict(weights), {}
+def twin_variables(case: LayerCase, weights: Weights) -> dict[str, Any]:
+    name, params, stats = case.name, dict(weights), {}
     if name == "BatchNorm":
         stats = {key: params.pop(key) for key in ("mean", "var")}
     elif name == "SpectralNorm":
         stats = {f"layer_instance/{a}/{b}": x for (a, b), x in params.pop("batch_stats").items()}
     elif name == "WeightNorm":
         params |= {f"layer_instance/{key}/scale": x for (key,), x in params.pop("scales").items()}
+    elif name in ("RNN", "Bidirectional"):
+        inner = inner_layers(case)
+        params = {key: twin_variables(inner[key], weights[key])["params"] for key in inner}
     elif name == "LSTMCell":
         params["if"] = params.pop("if_")
     elif name.endswith("Cell"):
