@@ -46,3 +46,8 @@ def test_differs_rejects_equal_values():
     assert_differs(ONE, ONE + 1)
     with pytest.raises(AssertionError):
         assert_differs(ONE, ONE.copy())
+
+
+def test_a_set_is_shown_in_order():
+    with pytest.raises(AssertionError, match=r"got: +\['a', 'b', 'c', 'd', 'e'\]"):
+        assert_same(set("edcba"), {"a"})
