@@ -91,7 +91,7 @@ def require(holds: bool, at: Path, what: str, got: Any, expected: Any) -> None:
 
 
 def show(x: Any) -> str:
-    if isinstance(x, set):
-        x = sorted(x, key=str)  # the same text in every process
+    if isinstance(x, set) and x:
+        x = "{" + ", ".join(sorted(map(repr, x))) + "}"  # the same text in every process
     text = np.array2string(x, separator=", ", threshold=12) if isinstance(x, np.ndarray) else str(x)
     return " ".join(text.split())[:400]

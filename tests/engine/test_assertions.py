@@ -49,5 +49,5 @@ def test_differs_rejects_equal_values():
 
 
 def test_a_set_is_shown_in_order():
-    with pytest.raises(AssertionError, match=r"got: +\['a', 'b', 'c', 'd', 'e'\]"):
+    with pytest.raises(AssertionError, match=r"got: +\{'a', 'b', 'c', 'd', 'e'\}"):
         assert_same(set("edcba"), {"a"})
