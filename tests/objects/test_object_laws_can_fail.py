@@ -74,6 +74,7 @@ def test_the_machine_shrinks_to_one_step(monkeypatch):
     assert [step.op for step in parse(finding.case)["steps"]] == ["clone"]
 
 
+@pytest.mark.filterwarnings("ignore:Variable hooks are deprecated")
 def test_the_machine_runs_under_plain_hypothesis(monkeypatch):
     update_that_does_nothing(monkeypatch)
     chosen = settings(deadline=None, database=None, derandomize=True, phases=["generate"])
