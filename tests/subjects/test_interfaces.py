@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from nnx_verify import Subject, check, laws_for
 from nnx_verify.engine.items import checks_of
+from nnx_verify.flax_api import graph_mode
 from nnx_verify.laws.catalogue import GENERAL, LAWS
 
 LINEAR = Subject("linear", lambda rngs: nnx.Linear(3, 3, rngs=rngs), (np.ones((2, 3), "f"),))
@@ -148,6 +149,15 @@ def test_laws_run_under_the_users_own_flax_flags():
         first, *others = check(subject)
     assert (first.status, set(statuses(others))) == ("failed", {"skipped"})
     assert "Likely cause: in tree mode" in first.detail
+
+
+def test_a_gradient_that_tree_mode_breaks_says_why():
+    def dropping(rngs):
+        return nnx.Sequential(LINEAR.build(rngs), nnx.Dropout(0.5, rngs=rngs))
+
+    with graph_mode(False):
+        (finding,) = check(replace(LINEAR, build=dropping), only="gradients_are_finite")
+    assert "Likely cause: in tree mode, `nnx.grad` differentiates all" in finding.detail
 
 
 def test_each_subject_and_law_is_an_item():

@@ -28,6 +28,10 @@ TREE_MODE = (
     "in tree mode, or without graph updates, a model cannot share a Variable, opt out of being a "
     "pytree, or change its attributes inside a transform."
 )
+WHOLE_TREE_GRADIENT = (
+    "in tree mode, `nnx.grad` differentiates all that the model holds, RNG counts included. Split "
+    "off the Params, and differentiate with respect to those."
+)
 BY_LAW = {
     "builds": "`build` does not fit the model's constructor, or needs `rngs` or `context`.",
     "call_gives_no_nan": (
@@ -119,4 +123,6 @@ def likely_cause(law: str, error: BaseException) -> str:
     in_tree_mode = not all(config_flags().get(f"nnx_graph_{x}", True) for x in ("mode", "updates"))
     if re.search("(?i)tree.mode|graph=True", str(error)):
         return TREE_MODE
+    if in_tree_mode and "grad requires real- or complex-valued inputs" in str(error):
+        return WHOLE_TREE_GRADIENT
     return f"{BY_LAW[law]} Or else, {TREE_MODE}" if in_tree_mode else BY_LAW[law]
