@@ -19,7 +19,7 @@ def as_test(checks: Mapping[str, Check], like: Callable[..., Any] | None = None)
         if finding.status == "failed":
             pytest.fail(finding.detail, pytrace=False)
         if finding.status == "known":
-            raise pytest.xfail.Exception(finding.detail.partition("\n")[0], pytrace=False)
+            pytest.xfail(finding.detail.partition("\n")[0])
         if finding.status == "skipped":
             pytest.skip(finding.detail)
 
