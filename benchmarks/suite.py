@@ -20,9 +20,7 @@ import psutil
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--dist=worksteal"]
 SUITE = ["--pyargs", "nnx_verify.properties"]
-TENFOLD = (
-    "from nnx_verify.engine.options import PROFILES, Profile\nPROFILES['default'] = Profile(10)"
-)
+TENFOLD = "from nnx_verify.options import PROFILES, Profile\nPROFILES['default'] = Profile(10)"
 
 
 def fetch_flax_tests(folder: Path) -> Path:

@@ -7,8 +7,8 @@ from importlib import import_module
 import pytest
 
 from nnx_verify.engine.compiler import compile_cheaply, simulate_devices
-from nnx_verify.engine.options import PROFILES
-from nnx_verify.plugin import options_of
+from nnx_verify.options import PROFILES
+from nnx_verify.plugin.items import options_of
 
 simulate_devices()
 

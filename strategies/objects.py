@@ -6,11 +6,11 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import Row
 from nnx_verify.flax_api import has
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Arr, Node, Same, Var
 from nnx_verify.models.objects.lockstep import Step
+from nnx_verify.strategies.rows import Row
 
 PLAIN_KEYS = ("a", "b", "c", "kernel", "B", "_hidden")
 AWKWARD_KEYS = ("a", "b", "B", "_hidden", "value", "2", "10", "a/b", "a.b", "é ö")

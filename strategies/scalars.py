@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from nnx_verify.engine.options import EXPLORING
+from nnx_verify.options import EXPLORING
 
 # Each new shape costs an XLA compilation, so laws share these few unless they are exploring.
 USUAL_WIDTHS = (1, 3, 4)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
-from nnx_verify.engine.options import EXPLORING
 from nnx_verify.models.training import TrainedWeight, Trainee
 from nnx_verify.models.training_metrics import MetricBatch
+from nnx_verify.options import EXPLORING
 from nnx_verify.strategies.scalars import flags, seeds
 
 FILTERS = ("Param", "LoRAParam", "not LoRAParam", "two types", "in child", "tagged")

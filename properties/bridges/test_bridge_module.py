@@ -8,10 +8,10 @@ from flax.nnx import bridge
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.bridges import LinenCell, LinenNet, NnxCell, NnxNet, linen_leaves
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.scalars import flags
 
 

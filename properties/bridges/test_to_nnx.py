@@ -11,11 +11,11 @@ from flax.nnx import bridge
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
-from nnx_verify.engine.law import law
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import eager_sharding, metadata, read, sharding_key, variable_type, write
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.bridges import COLLECTIONS, LinenCell, LinenKeys, LinenNet, linen_leaves
+from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.snapshots import leaves, to_numpy
 from nnx_verify.strategies.bridges import linen_nets
 from nnx_verify.strategies.scalars import flags, seeds

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from jax import config
 
 from nnx_verify.assertions import assert_differs, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read
 from nnx_verify.models.founding.optional_layer import OptionalLayer
 from nnx_verify.models.founding.warm_start import REFERENCE_START, WarmStart
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.founding import optional_layers, warm_starts
 from nnx_verify.strategies.scalars import layer_counts, seeds, widths

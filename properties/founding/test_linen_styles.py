@@ -9,9 +9,9 @@ import optax
 from flax import nnx
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.founding.two_styles import XOR, NnxMLP, TwoStyles, load_params
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.dense import chain, dense_layers, sigmoid
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.founding import two_styles

@@ -9,10 +9,10 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import to_pure_dict, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.founding.paper_network import Paper, PaperNetwork, hidden_values, predict
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.dense import chain, relu
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.founding import papers

@@ -7,9 +7,9 @@ import pytest
 from flax import nnx
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.founding.optional_layer import OptionalLayer
 from nnx_verify.models.founding.warm_start import REFERENCE_START, WarmStart
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot, values
 from nnx_verify.strategies.founding import optional_layers, warm_starts
 from nnx_verify.strategies.scalars import vectors

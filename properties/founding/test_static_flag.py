@@ -10,9 +10,9 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.arrays import on_device, scramble
 from nnx_verify.models.founding.optional_layer import OptionalLayer, conditional_forward
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.dense import chain, dense_layers, relu, rounding_bound
 from nnx_verify.snapshots import snapshot, values
 from nnx_verify.strategies.founding import optional_layers

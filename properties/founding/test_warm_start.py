@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import assign
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.founding.warm_start import (
@@ -15,6 +14,7 @@ from nnx_verify.models.founding.warm_start import (
     add_layer_warm_start,
     copy_layers,
 )
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.dense import Dense, chain, collapse, dense_layers, rounding_bound
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.founding import warm_starts

@@ -1,9 +1,9 @@
 """Param wrappers stay independent after a copy by value."""
 
 from nnx_verify.assertions import assert_differs, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read
 from nnx_verify.models.founding.warm_start import REFERENCE_START, WarmStart, Write, copy_layers
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import leaves, snapshot
 from nnx_verify.strategies.founding import warm_starts, writes
 from nnx_verify.strategies.scalars import flags

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.arrays import on_device, scramble
 from nnx_verify.models.founding.optional_layer import OptionalLayer
 from nnx_verify.models.founding.two_styles import XOR, TwoStyles
 from nnx_verify.models.founding.warm_start import REFERENCE_START, WarmStart
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.dense import chain, dense_layers, relu, rounding_bound, sigmoid
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.founding import optional_layers, two_styles, warm_starts

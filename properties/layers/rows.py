@@ -5,10 +5,10 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import Row
 from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.strategies.layers.cases import layer_cases
 from nnx_verify.strategies.layers.table import TABLE
+from nnx_verify.strategies.rows import Row
 
 
 def rows(names: Iterable[str], *, times: float | None = None, **how: Any) -> dict[str, Row]:

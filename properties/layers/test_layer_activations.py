@@ -8,9 +8,10 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.models.arrays import noise
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.layers.activations import FORMULAS
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.scalars import seeds
 
 UNUSUAL = {

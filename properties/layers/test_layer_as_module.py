@@ -4,11 +4,12 @@ from functools import cache
 
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import Row, law
-from nnx_verify.laws.catalogue import GENERAL, LAWS
-from nnx_verify.laws.specimen import Specimen
-from nnx_verify.laws.subject import Subject
 from nnx_verify.models.layers.examples import EXAMPLES
+from nnx_verify.plugin.declarations import law
+from nnx_verify.strategies.rows import Row
+from nnx_verify.subjects.laws.catalogue import GENERAL, LAWS
+from nnx_verify.subjects.specimen import Specimen
+from nnx_verify.subjects.subject import Subject
 
 
 @cache

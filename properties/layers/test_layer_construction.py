@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from jax.nn import initializers
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import accepts, is_variable, metadata, read_raw, variable_type
 from nnx_verify.models.layers.case import LayerCase, initialisers_of, keywords_of, meaning
 from nnx_verify.models.layers.data import FillInit
@@ -18,11 +17,13 @@ from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR
 from nnx_verify.models.layers.oracle import definition_of
 from nnx_verify.models.layers.running import abstractly
 from nnx_verify.models.layers.twins import WITHOUT_TWIN, twin_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import example_rows, rows, taking
 from nnx_verify.reference.layers.definition import Slot, as_tuple, flat
 from nnx_verify.snapshots import leaves, to_numpy, values
 from nnx_verify.strategies.layers.cases import layer_cases
 from nnx_verify.strategies.layers.table import LAYERS
+from nnx_verify.strategies.rows import Row
 
 INITIALISED = taking("_init", "_initializer")
 HOLDING = [*taking("_init", "_initializer", "_metadata"), "SpectralNorm"]

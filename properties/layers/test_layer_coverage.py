@@ -4,8 +4,8 @@ import inspect
 
 from flax import nnx
 
-from nnx_verify.engine.items import as_test
-from nnx_verify.engine.options import Options
+from nnx_verify.options import Options
+from nnx_verify.plugin.items import as_test
 from nnx_verify.reference.layers.activations import FORMULAS
 from nnx_verify.report.finding import Finding
 from nnx_verify.strategies.layers.table import TABLE

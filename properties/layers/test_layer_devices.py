@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from jax.sharding import PartitionSpec
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, ROWS
 from nnx_verify.models.layers.oracle import Expectation, weights_for
 from nnx_verify.models.layers.running import abstractly, load, run
+from nnx_verify.plugin.declarations import law
+from nnx_verify.strategies.rows import Row
 
 # Each norm, set to reduce over axis 1 among others, along which the devices hold one part each.
 SPLIT_NORMS = [

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import has
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
 from nnx_verify.models.layers.oracle import weights_for
 from nnx_verify.models.layers.running import computed, decoded, load, traced
+from nnx_verify.plugin.declarations import observation
 from nnx_verify.snapshots import values
 
 Facts = dict[Any, Any]

@@ -7,11 +7,12 @@ import jax
 import pytest
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import Row, law
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
 from nnx_verify.models.layers.running import abstractly
+from nnx_verify.plugin.declarations import law
+from nnx_verify.strategies.rows import Row
 
 ATTENTION, CONV, GROUPS = (EXAMPLES[name] for name in ("MultiHeadAttention", "Conv", "GroupNorm"))
 EINSUM, DROPOUT, ROPE = (EXAMPLES[name] for name in ("Einsum", "Dropout", "RoPE"))

@@ -8,11 +8,12 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import has, is_variable, read_raw, view
 from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.models.layers.running import abstractly
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import leaves
+from nnx_verify.strategies.rows import Row
 
 # For each switch: the layer, its flag, the flag's documented default, and what a view calls it.
 SWITCHES = {

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.engine.observation import observation
 from nnx_verify.flax_api import has, read
 from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.examples import EXAMPLES, VARIANTS
 from nnx_verify.models.layers.oracle import weights_for
 from nnx_verify.models.layers.running import run
+from nnx_verify.plugin.declarations import observation
 from nnx_verify.reference.layers.definition import flat
 from nnx_verify.snapshots import snapshot, to_numpy, values
 

@@ -10,17 +10,18 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import accepts
 from nnx_verify.models.layers.case import LayerCase, Sightings, specs_in
 from nnx_verify.models.layers.data import SpyHook
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, routes
 from nnx_verify.models.layers.oracle import definition_of
 from nnx_verify.models.layers.running import equations, traced
+from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import taking
 from nnx_verify.reference.layers.definition import flat
 from nnx_verify.strategies.layers.cases import fitted_cases
 from nnx_verify.strategies.layers.table import LAYERS
+from nnx_verify.strategies.rows import Row
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
 

@@ -8,12 +8,13 @@ import numpy as np
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import groups_query_heads, keeps_streams
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.streams import SOURCES, keys_used
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.layers.attention import attention_weights
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.scalars import seeds
 
 RATES = st.sampled_from([0.25, 0.625, 0.875])

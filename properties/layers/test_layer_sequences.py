@@ -9,7 +9,6 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import has, read, state_axes_is_a_mapping, write
 from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, meaning
@@ -17,10 +16,12 @@ from nnx_verify.models.layers.data import FillInit
 from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.models.layers.oracle import Expectation, output_dtype_of, weights_for
 from nnx_verify.models.layers.running import decoded, load, run
+from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import rows
 from nnx_verify.strategies.layers.attention import decoder
 from nnx_verify.strategies.layers.cases import cases_from
 from nnx_verify.strategies.layers.recurrent import CELLS
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.scalars import seeds
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import graph_mode
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
@@ -16,10 +15,12 @@ from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.models.layers.oracle import Expectation, expected_of, output_dtype_of, weights_for
 from nnx_verify.models.layers.running import run, traced
 from nnx_verify.models.layers.twins import twin_output
+from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import example_rows, rows
 from nnx_verify.strategies.layers.cases import cases_from
 from nnx_verify.strategies.layers.table import TABLE
 from nnx_verify.strategies.layers.windows import circular_conv_transpose
+from nnx_verify.strategies.rows import Row
 
 
 def fixed(name: str, x: NoiseArray, **options: Any) -> Row:

@@ -10,11 +10,11 @@ from flax import errors, nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Arr, Node, Var
 from nnx_verify.models.objects.mirror import Holder
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.scalars import flags
 
 CHECKED = ["checked attributes"]

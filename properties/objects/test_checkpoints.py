@@ -9,11 +9,11 @@ from flax import nnx, serialization
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import replace_by_pure_dict, to_pure_dict
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import state_of
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.objects import KINDS, PLAIN_KEYS, graphs, variables

@@ -9,9 +9,9 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import is_variable, read
 from nnx_verify.models.objects.containers import Edit, item, label, result_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.containers import dict_edits, list_edits
 from nnx_verify.strategies.scalars import flags, layer_counts

@@ -6,11 +6,11 @@ import jax
 from flax import nnx
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read_raw, write
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import Holder, follow, outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import has_identity, nodes, state_of
 from nnx_verify.strategies.objects import filters, graphs
 from nnx_verify.strategies.scalars import flags

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 from flax import nnx, serialization, traverse_util
 
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import attributes, data, metadata, read, read_raw, to_pure_dict, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Arr, Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, listing_of
+from nnx_verify.plugin.declarations import observation
 from nnx_verify.snapshots import leaves, to_numpy, values
 
 

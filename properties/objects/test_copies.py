@@ -10,7 +10,6 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import (
     data,
     is_object,
@@ -23,8 +22,10 @@ from nnx_verify.flax_api import (
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Var
 from nnx_verify.models.objects.mirror import Holder, follow, listing_of, outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import Box, duplicate, nodes, outline, state_of
 from nnx_verify.strategies.objects import KINDS, graphs, variables
+from nnx_verify.strategies.rows import Row
 
 
 def copy_of(how: str, real: Any) -> Any:

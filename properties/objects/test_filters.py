@@ -6,11 +6,11 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import state_function
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import listing_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import partition
 from nnx_verify.strategies.objects import filters, graphs
 

@@ -6,7 +6,7 @@ from flax import traverse_util
 from flax.nnx import traversals
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import law
+from nnx_verify.plugin.declarations import law
 
 LIBRARIES = ["traverse_util", "traversals"]
 Tree = dict[str, Any]

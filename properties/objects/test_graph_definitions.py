@@ -6,11 +6,11 @@ import jax
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import graph_mode, read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.objects import graphs, modes
 from nnx_verify.strategies.scalars import numbers
 

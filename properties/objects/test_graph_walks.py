@@ -6,7 +6,6 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import (
     graph_mode,
     is_object,
@@ -18,6 +17,7 @@ from nnx_verify.flax_api import (
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, follow, listing_of, outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference import graphs as reference
 from nnx_verify.reference.graphs import Box, Cell, has_identity, nodes
 from nnx_verify.strategies.objects import filters, graphs, modes

@@ -6,9 +6,9 @@ import jax
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, read_raw, with_hooks, write
 from nnx_verify.models.objects.mirror import Holder
+from nnx_verify.plugin.declarations import law
 
 WAYS = ["subclass", "with_metadata", "with_metadata_list"]
 routes = st.sampled_from(["directly", "clone", "split_merge", "tree_map"])

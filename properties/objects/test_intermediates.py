@@ -7,11 +7,11 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.mirror import Holder, outline_of
 from nnx_verify.models.objects.sowing import Nesting, Sower
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.scalars import flags, numbers
 

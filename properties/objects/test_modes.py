@@ -6,11 +6,11 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import view, view_hook_name
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import Holder, follow, outline_of, realize
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import Box, Cell, nodes, outline, selects
 from nnx_verify.strategies.objects import graphs, modes
 from nnx_verify.strategies.scalars import flags

@@ -6,11 +6,12 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import graph_mode, read
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.models.objects.streams import STREAMS, bits, next_keys, shapes, two_streams
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.scalars import flags, seeds
 
 Size = int | tuple[int, ...]

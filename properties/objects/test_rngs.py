@@ -7,10 +7,10 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import has, metadata, read
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.models.objects.streams import STREAMS, Move, bits, shapes, two_streams
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.scalars import flags, seeds
 

@@ -7,12 +7,12 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import has, read_raw, replace_by_pure_dict, state_function, to_pure_dict
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Var
 from nnx_verify.models.objects.mirror import Holder, follow, listing_of, number, outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import listing, state_of
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.objects import filters, graphs, trees, variables

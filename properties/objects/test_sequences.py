@@ -1,8 +1,8 @@
 """Sequences of operations, against the plain-Python model of the object graph."""
 
-from nnx_verify.engine.law import law
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.lockstep import Lockstep, Step
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.machine import GraphMachine
 
 

@@ -5,14 +5,15 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import as_pure, read_raw, state_function
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node
 from nnx_verify.models.objects.mirror import follow, listing_of, number
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import listing, partition, state_of
 from nnx_verify.snapshots import leaves
 from nnx_verify.strategies.objects import PLAIN_KEYS, filters, graphs
+from nnx_verify.strategies.rows import Row
 
 edits = st.lists(
     st.tuples(

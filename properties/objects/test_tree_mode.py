@@ -7,11 +7,11 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import graph_mode, to_pure_dict
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import listing_of, outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import partition
 from nnx_verify.strategies.objects import KINDS, filters, trees, variables
 from nnx_verify.strategies.scalars import flags

@@ -7,12 +7,12 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import as_pure, metadata, read, with_vars, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, follow, outline_of
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import Cell, selects, state_of
 from nnx_verify.strategies.objects import KINDS, filters, trees, variables
 from nnx_verify.strategies.scalars import flags, numbers

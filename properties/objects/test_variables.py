@@ -11,10 +11,10 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import metadata, read, set_metadata, write
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.objects.mirror import Adapter, Doubled, Holder
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.scalars import flags, numbers
 

@@ -12,10 +12,11 @@ import jax
 import optax
 from flax import nnx
 
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import config_flags, optimizer_step
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.mirror import Holder
+from nnx_verify.plugin.declarations import observation
 
 NAMESPACES = ["nnx", "nnx.metrics", "nnx.bridge", "nnx.initializers"]
 

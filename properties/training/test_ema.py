@@ -8,11 +8,11 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import graph_mode, graph_option, read, variable_type
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.training import TrainedWeight, Trainee, by_weight
+from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.snapshots import leaves, snapshot
 from nnx_verify.strategies.scalars import flags
 from nnx_verify.strategies.training import trainees

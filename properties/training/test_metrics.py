@@ -9,13 +9,14 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import Row, law
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import read, variable_type
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.training_metrics import MetricBatch, since_last_reset
+from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.reference.metrics import hits, mean, pooled, statistics
 from nnx_verify.snapshots import leaves, snapshot, values
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.scalars import flags
 from nnx_verify.strategies.training import metric_batches, metric_streams
 

@@ -8,8 +8,7 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import (
     eager_sharding,
     graph_mode,
@@ -31,6 +30,7 @@ from nnx_verify.models.training import (
     steered_rule,
     train_plainly,
 )
+from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.snapshots import leaves, snapshot
 from nnx_verify.strategies.scalars import flags, numbers
 from nnx_verify.strategies.training import optax_rules, trainees

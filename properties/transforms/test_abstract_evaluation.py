@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from jax.experimental import checkify
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.counters import accumulate, counter
@@ -17,6 +16,7 @@ from nnx_verify.models.transforms.outlines import assert_alike, outline
 from nnx_verify.models.transforms.passages import Trip
 from nnx_verify.models.transforms.programs import Cell, on_host
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.transforms import styles, trips
 

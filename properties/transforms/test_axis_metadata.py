@@ -8,12 +8,12 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import eager_sharding, has, metadata, read, sharding_key, write
 from nnx_verify.models.transforms.outlines import traced
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import MODES, count_passages, passages, styles
 
 MAPS = ["vmap", "pmap", "scan"]

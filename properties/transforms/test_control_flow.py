@@ -11,7 +11,6 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import has, read
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.counters import accumulate, counter
@@ -19,6 +18,7 @@ from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
 from nnx_verify.models.transforms.passages import LOOPS, Passage, Trip
 from nnx_verify.models.transforms.programs import Cell, on_host
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.transforms import (
     WITHOUT_UPDATES,

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from jax.custom_derivatives import SymbolicZero
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.transforms.programs import Cell, concrete
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.transforms import styles
 

@@ -8,15 +8,16 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import read
 from nnx_verify.models.transforms.outlines import outline
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.products import POINT, Product
 from nnx_verify.models.transforms.programs import Cell, concrete
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.transforms import product, slope
 from nnx_verify.snapshots import values
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import (
     RUNNING,
     WITHOUT_UPDATES,

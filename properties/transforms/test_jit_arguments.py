@@ -10,7 +10,6 @@ from flax.errors import TraceContextError
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.counters import accumulate, counter
@@ -20,6 +19,7 @@ from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.prefixes import by_type
 from nnx_verify.models.transforms.programs import Cell, Program, on_host
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import (
     FILTERING_MODES,
     WITHOUT_UPDATES,

@@ -10,12 +10,12 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline
 from nnx_verify.models.transforms.passages import Passage, Trip
 from nnx_verify.models.transforms.programs import Cell, Program, on_host
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import count_passages, passages, trips
 
 JITS = ["jit", "jit_partial"]

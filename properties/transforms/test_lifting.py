@@ -8,10 +8,10 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.transforms.outlines import assert_alike
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell, Program, concrete, held, on_host
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import is_array
 from nnx_verify.strategies.transforms import STRUCTURE_EDITS, programs
 

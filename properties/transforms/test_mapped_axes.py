@@ -10,7 +10,6 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.meshes import devices
@@ -19,7 +18,9 @@ from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell, held, hold
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.models.transforms.sweeps import Sweep
+from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.transforms import sweep
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import (
     WITHOUT_UPDATES,
     holders,

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from jax.sharding import PartitionSpec
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.meshes import grid, on_grid
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell, held, hold
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import (
     FILTERING_MODES,
     WITHOUT_UPDATES,

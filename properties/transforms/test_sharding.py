@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from jax.sharding import PartitionSpec
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import eager_sharding, read, sharding_key, use_mesh, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.annotations import Annotation
@@ -20,6 +19,7 @@ from nnx_verify.models.transforms.meshes import grid, on_grid
 from nnx_verify.models.transforms.prefixes import by_type
 from nnx_verify.models.transforms.programs import Cell
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import FILTERING_MODES, annotations, styles
 
 SQUARE = np.arange(16, dtype=np.float32).reshape(4, 4)

@@ -3,10 +3,11 @@
 import jax.numpy as jnp
 from flax import nnx
 
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import metadata, read, sharding_key, use_mesh
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.transforms.meshes import grid
+from nnx_verify.plugin.declarations import observation
 
 SPELLINGS = ["sharding", "sharding_names", "out_sharding"]
 

@@ -10,10 +10,11 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
 from nnx_verify.models.transforms.passages import Passage, Trip
 from nnx_verify.models.transforms.programs import Cell
+from nnx_verify.plugin.declarations import law
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import (
     EDITABLE,
     METADATA_EDITS,

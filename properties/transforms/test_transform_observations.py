@@ -7,13 +7,14 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.engine.observation import observation, outcome
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import is_variable, read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import outline, traced
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.programs import Cell, Program, concrete, held, hold, on_host
+from nnx_verify.plugin.declarations import observation
 from nnx_verify.snapshots import values
 
 # Those that every release from 0.10.2 has.

@@ -6,7 +6,6 @@ from typing import Any
 from flax import nnx
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import Row, law
 from nnx_verify.flax_api import has
 from nnx_verify.models.transforms.options import (
     OPTIONS,
@@ -20,6 +19,8 @@ from nnx_verify.models.transforms.options import (
 )
 from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
+from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import modes_of, one_of
 
 

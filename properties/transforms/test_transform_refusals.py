@@ -11,12 +11,12 @@ from flax.errors import TraceContextError
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.transforms.outlines import outline, traced
 from nnx_verify.models.transforms.passages import LOOPS, PASSAGES, Passage, Trip
 from nnx_verify.models.transforms.programs import Cell, Program, concrete, held
 from nnx_verify.models.transforms.styles import Style
+from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.transforms import (
     RUNNING,

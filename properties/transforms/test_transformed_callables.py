@@ -9,11 +9,11 @@ import pytest
 from flax import nnx
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.engine.law import law
 from nnx_verify.models.transforms.options import required
 from nnx_verify.models.transforms.outlines import outline, traced
 from nnx_verify.models.transforms.passages import PASSAGES, Passage, Trip
 from nnx_verify.models.transforms.programs import Program
+from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import RUNNING, count_passages, passages
 
 WRAPPING = ["jit", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map", "checkify"]

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING
 __all__ = ["Subject", "check", "laws_for"]
 
 if TYPE_CHECKING:
-    from nnx_verify.subjects.api import Subject, check, laws_for
+    from nnx_verify.plugin.laws_for import laws_for
+    from nnx_verify.subjects.api import check
+    from nnx_verify.subjects.subject import Subject
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("nnx_verify.subjects.api"), name)
+        home = "plugin.laws_for" if name == "laws_for" else "subjects.api"
+        return getattr(import_module(f"nnx_verify.{home}"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -17,6 +17,7 @@ from nnx_verify.flax_api import (
 )
 
 Path = tuple[Any, ...]
+BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,29 @@ def leaves(node: Any, path: Path = (), above: tuple[int, ...] = ()) -> Iterator[
             yield from leaves(child, (*path, key), (*above, id(node)))
 
 
+def path_text(path: Path) -> str:
+    return "/".join(map(str, path))
+
+
+def is_key(x: Any) -> bool:
+    return is_array(x) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+
+def on_host(x: Any) -> Any:
+    """A read-only NumPy view of an array, or of a typed key's bits. Anything else is left alone."""
+    if not isinstance(x, jax.Array | np.ndarray | np.generic):
+        return x
+    return np.asarray(jax.random.key_data(x) if is_key(x) else x)
+
+
 def to_numpy(x: Any) -> Any:
-    """A NumPy copy of an array, or of a typed key's bits. Anything else stays as it is."""
-    if isinstance(x, jax.Array) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
-        x = jax.random.key_data(x)
-    return np.array(x) if isinstance(x, jax.Array | np.ndarray | np.generic) else x
+    """As `on_host`, but a copy."""
+    return x.copy() if isinstance(x := on_host(x), np.ndarray) else x
+
+
+def blocks(size: int) -> list[slice]:
+    """The pieces in which to work through a flattened array."""
+    return [slice(start, start + BLOCK) for start in range(0, size, BLOCK)]
 
 
 def leaf_of(x: Any) -> Leaf:

@@ -5,8 +5,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from nnx_verify.engine.options import EXPLORING
 from nnx_verify.models.layers.data import NoiseArray
+from nnx_verify.options import EXPLORING
 
 LEFT_OUT = object()
 FLOATS = ("float32", "bfloat16", "float16")

@@ -105,7 +105,7 @@ import os, signal, time
 from types import SimpleNamespace
 import pytest
 from flax import nnx
-from nnx_verify.engine.items import as_test
+from nnx_verify.plugin.items import as_test
 from nnx_verify.report.finding import Finding
 
 def check(body):

@@ -4,13 +4,13 @@ import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.engine import law as law_module
+from nnx_verify.engine import known_failures
 from nnx_verify.engine.isolation import error_in_isolation
-from nnx_verify.engine.items import checks_of
-from nnx_verify.engine.known import Symptom
-from nnx_verify.engine.law import law
-from nnx_verify.engine.options import Options
+from nnx_verify.engine.known_failures import Symptom
 from nnx_verify.flax_api import ARRIVALS
+from nnx_verify.options import Options
+from nnx_verify.plugin.declarations import law
+from nnx_verify.plugin.items import checks_of
 from nnx_verify.strategies import flags, seeds, widths
 
 BUG = Symptom(
@@ -25,7 +25,7 @@ BUG = Symptom(
 
 
 def findings(monkeypatch, errors, symptom=BUG, numbers=range(10)):
-    monkeypatch.setattr(law_module, "symptoms", lambda: [symptom])
+    monkeypatch.setattr(known_failures, "symptoms", lambda: [symptom])
 
     def holds(n):
         if n in errors:

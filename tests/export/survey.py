@@ -14,14 +14,14 @@ from random import Random
 import jax
 import pytest
 
-from nnx_verify.engine.law import Law, PinnedBug, Trial
+from nnx_verify.engine.law import Law, PinnedBug
 from nnx_verify.engine.observation import Observation
-from nnx_verify.engine.options import Options
 from nnx_verify.engine.recipes import recipe
 from nnx_verify.engine.runtime import unmet
 from nnx_verify.export.exporting import error_of, script_of
 from nnx_verify.export.order import Order
-from nnx_verify.plugin import check_of
+from nnx_verify.options import Options
+from nnx_verify.plugin.items import check_of
 
 
 def pytest_addoption(parser):
@@ -78,8 +78,6 @@ def some_case(law):
     """A generated case that is not the simplest, found without running the law."""
 
     cases = []
-    trial = Trial(replace(law, examples=2))
-    trial.judge = cases.append
     with suppress(Exception):
-        trial.search(Options())
+        replace(law, examples=2).search(cases.append, Options())
     return recipe(cases[:2][-1])

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from nnx_verify.cli import main
-from nnx_verify.engine.items import checks_of
-from nnx_verify.engine.options import Options
 from nnx_verify.export import ExportError
 from nnx_verify.export.built_in import law_script
 from nnx_verify.export.evidence import evidence_in, remember
 from nnx_verify.export.exporting import tried
 from nnx_verify.export.order import Order
 from nnx_verify.flax_api import ARRIVALS
+from nnx_verify.options import Options
+from nnx_verify.plugin.items import checks_of
 from nnx_verify.properties.training import test_metrics, test_optimizer
 from nnx_verify.report.compare import compare
 from nnx_verify.report.finding import Finding

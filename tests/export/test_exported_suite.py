@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from nnx_verify.engine.known import bugs
+from nnx_verify.engine.known_failures import bugs
 
 
 def test_every_known_failure_and_every_module_exports(tmp_path, run_alone):

@@ -10,8 +10,8 @@ import pytest
 from flax import nnx
 
 from nnx_verify import Subject, check
-from nnx_verify.laws.catalogue import LAWS
 from nnx_verify.subjects.causes import BY_LAW
+from nnx_verify.subjects.laws.catalogue import LAWS
 
 X = np.linspace(-1, 2, 6, dtype=np.float32).reshape(2, 3)
 

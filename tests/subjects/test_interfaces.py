@@ -17,9 +17,9 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify import Subject, check, laws_for
-from nnx_verify.engine.items import checks_of
 from nnx_verify.flax_api import graph_mode
-from nnx_verify.laws.catalogue import GENERAL, LAWS
+from nnx_verify.plugin.items import checks_of
+from nnx_verify.subjects.laws.catalogue import GENERAL, LAWS
 
 LINEAR = Subject("linear", lambda rngs: nnx.Linear(3, 3, rngs=rngs), (np.ones((2, 3), "f"),))
 DOCS = Path(__file__).parents[2] / "docs"
@@ -36,7 +36,7 @@ def linear(rngs): return nnx.Linear(3, 3, rngs=rngs)
 @pytest.fixture
 def run(pytester):
     """pytest in this process, where JAX is already loaded."""
-    import nnx_verify.subjects.suite  # noqa: F401
+    import nnx_verify.plugin.subjects_suite  # noqa: F401
 
     return lambda *arguments: pytester.runpytest_inprocess("-pno:cacheprovider", *arguments)
 
@@ -48,7 +48,7 @@ def suite(run, pytester):
     def run_suite(file, *arguments):
         events = pytester.path / "events"
         events.unlink(missing_ok=True)
-        target = ["--pyargs", "nnx_verify.subjects.suite", "--import-mode=importlib"]
+        target = ["--pyargs", "nnx_verify.plugin.subjects_suite", "--import-mode=importlib"]
         result = run(*target, f"--nnx-subjects={file}", f"--nnx-record={events}", *arguments)
         lines = map(json.loads, events.read_text().splitlines())
         return result, {e["finding"]["id"]: e["finding"] for e in lines if "finding" in e}

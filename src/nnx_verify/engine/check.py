@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from nnx_verify.engine.options import Options
+from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
 
 

@@ -2,7 +2,7 @@
 
 Each example costs XLA compilations, so a law affords tens of them. Hypothesis's own generator
 spends so few on near-repeats of the simplest case, and mixes in constants from whatever modules
-are loaded. This one deals each small choice from a shuffled deck, so that n deals show all n
+are loaded. This one deals each small choice from a shuffled deck, so that n examples show all n
 values of every option, and it depends on nothing but its seed. The simplest case, which comes
 first, and shrinking stay with Hypothesis.
 """
@@ -18,6 +18,7 @@ from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, Primit
 
 BACKEND = "nnx-verify"
 SEED = ContextVar("seed", default=0)
+EXAMPLES = ContextVar("examples", default=0)
 LARGEST_DECK = 64
 
 
@@ -35,12 +36,15 @@ class Dealer(PrimitiveProvider):
         self.dealt.clear()
         yield
 
-    def deal(self, size: int) -> int:
+    def deal(self, size: int, simplest: int = 0) -> int:
         """The k-th choice among `size` values has the same deck in every example."""
         self.dealt[size] += 1
+        is_first = (size, self.dealt[size]) not in self.decks
         deck = self.decks.setdefault((size, self.dealt[size]), [])
         if not deck:
             deck.extend(self.random.sample(range(size), size))
+            if is_first and size >= EXAMPLES.get():  # the first example has shown it already
+                deck.sort(key=lambda card: card != simplest)
         return deck.pop()
 
     def draw_boolean(self, p: float = 0.5) -> bool:
@@ -50,7 +54,7 @@ class Dealer(PrimitiveProvider):
         low = min(0, max_value or 0) - 1000 if min_value is None else min_value
         high = max(0, low) + 1000 if max_value is None else max_value
         if high - low < LARGEST_DECK:
-            return int(low + self.deal(high - low + 1))
+            return int(low + self.deal(high - low + 1, min(max(low, 0), high) - low))
         return int(high if self.random.random() < 0.05 else self.random.randint(low, high))
 
     def draw_float(self, *, min_value: Any = -1e3, max_value: Any = 1e3, **_: Any) -> float:

@@ -31,7 +31,8 @@ def what_went_wrong(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not {"engine", "assertions.py", "_pytest"} & set(PurePath(frame.filename).parts[-2:])
+        if not {"engine", "assertions.py", "contextlib.py", "_pytest"}
+        & set(PurePath(frame.filename).parts[-2:])
     ]
     lines = [
         f"  in {PurePath(frame.filename).name}:{frame.lineno}: {frame.line}"

@@ -1,6 +1,5 @@
 """Observations: facts that Flax may change, recorded so that two runs can be compared."""
 
-import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -10,37 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from nnx_verify.engine.check import id_of, statement_of
-from nnx_verify.engine.items import Test, as_test
-from nnx_verify.engine.options import Options
+from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.recipes import Arguments, recipe
 from nnx_verify.engine.runtime import unmet
+from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding, Impact
 from nnx_verify.snapshots import is_array, to_numpy
 
 Body = Callable[..., Mapping[Any, Any]]
-
-
-def observation(
-    cases: Sequence[Any] = ((),), *, impact: Impact = "silent", needs: Sequence[str] = ()
-) -> Callable[[Body], Test]:
-    """Declare an observation: a function from a case to named facts. It never fails a run.
-
-    It runs under the release's own defaults, since those are among the things that change.
-
-    Args:
-        cases: fixed plain data, smallest first; tuples if the function takes several arguments.
-        impact: what a change does to users: "silent", "loud" or "minor".
-        needs: names from `flax_arrivals.toml`; a release before them skips the observation.
-    """
-
-    def declare(body: Body) -> Test:
-        names = list(inspect.signature(body).parameters)
-        rows = [(case,) if len(names) == 1 else case for case in cases]
-        arguments = [dict(zip(names, row, strict=True)) for row in rows]
-        return as_test({"": Observation(id_of(body), body, arguments, impact, needs)}, like=body)
-
-    return declare
 
 
 @dataclass(frozen=True)

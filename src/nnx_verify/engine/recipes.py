@@ -36,8 +36,8 @@ def source(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
-def parse(text: str) -> Arguments:
-    return dict(eval(f"dict({text})", dict(vocabulary())))
+def parse(text: str, **names: Any) -> Arguments:
+    return dict(eval(f"dict({text})", vocabulary() | names))
 
 
 @cache

@@ -13,10 +13,21 @@ from nnx_verify.flax_api import ARRIVALS, config_flags, graph_mode, has
 
 @contextmanager
 def law_conditions() -> Iterator[None]:
-    """What a built-in law may assume: graph mode, and matrix products in full precision."""
-    with graph_mode(), jax.default_matmul_precision("highest"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    """What a built-in law may assume: graph mode too."""
+    with graph_mode(), check_conditions():
         yield
+
+
+@contextmanager
+def check_conditions() -> Iterator[None]:
+    """What every law may assume: full precision, no warnings, and errors with all their frames."""
+    filtering = jax.config.jax_traceback_filtering
+    jax.config.update("jax_traceback_filtering", "off")
+    try:
+        with jax.default_matmul_precision("highest"), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        jax.config.update("jax_traceback_filtering", filtering)
 
 
 def unmet(needs: Iterable[str]) -> str | None:

@@ -14,8 +14,8 @@ from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
 from nnx_verify.engine import dealer
-from nnx_verify.engine.options import EXPLORING, PROFILES, Options
 from nnx_verify.engine.runtime import law_conditions
+from nnx_verify.options import EXPLORING, PROFILES, Options
 
 Case = TypeVar("Case")
 # A state machine that checks as it goes, and hands a failing history to the test it is given.
@@ -76,6 +76,7 @@ def smallest_failure(
     )
     context = copy_context()
     context.run(dealer.SEED.set, number)
+    context.run(dealer.EXAMPLES.set, profile.examples(examples))
     context.run(EXPLORING.set, profile.explores)
     try:
         with suppress(ShrunkEnough):

@@ -2,21 +2,21 @@
 
 from nnx_verify.engine.law import Law, PinnedBug
 from nnx_verify.engine.observation import Observation, observe
-from nnx_verify.engine.options import Options
-from nnx_verify.engine.recipes import parse, recipe
+from nnx_verify.engine.recipes import recipe
 from nnx_verify.engine.runtime import law_conditions, versions
 from nnx_verify.export import ExportError
 from nnx_verify.export.carried import assert_as_before
 from nnx_verify.export.literals import laid_out, literal
 from nnx_verify.export.order import Order
 from nnx_verify.export.script import Script
+from nnx_verify.options import Options
 
 
 def law_script(check: Law | PinnedBug, order: Order, options: Options) -> Script:
     law, symptom = (check.law, check.symptom) if isinstance(check, PinnedBug) else (check, None)
     case, origin = options.case if order.case is None else order.case, order.origin
     if case is None and symptom:
-        case = recipe(parse(symptom.case))  # ours, and so free to use any expression
+        case = recipe(symptom.smallest_case(law.subject))  # ours, and so free to use any expression
     elif case is None:
         finding, origin = law.run(options), f"It fails on {versions()}. {order.origin}"
         if finding.status == "skipped":

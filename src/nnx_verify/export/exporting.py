@@ -13,13 +13,13 @@ import jax
 from nnx_verify.engine.check import Check
 from nnx_verify.engine.law import Law, PinnedBug
 from nnx_verify.engine.observation import Observation
-from nnx_verify.engine.options import Options
 from nnx_verify.engine.runtime import unmet
 from nnx_verify.export import ExportError
 from nnx_verify.export.built_in import law_script, observation_script
 from nnx_verify.export.order import Answer, Order
 from nnx_verify.export.script import Script
 from nnx_verify.export.subjects import subject_script
+from nnx_verify.options import Options
 from nnx_verify.subjects.examination import SubjectLaw
 from nnx_verify.subjects.observations import SubjectObservation
 

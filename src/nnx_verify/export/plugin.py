@@ -8,7 +8,7 @@ import pytest
 
 from nnx_verify.export import ExportError
 from nnx_verify.export.order import Answer, Order
-from nnx_verify.plugin import check_of, options_of
+from nnx_verify.plugin.items import check_of, options_of
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -18,7 +18,7 @@ from nnx_verify.export.scopes import FUNCTIONS
 from nnx_verify.export.sources import Import, Source, Symbol, imports_in
 from nnx_verify.flax_api import ARRIVALS
 
-DECLARATIONS = ("nnx_verify.engine.law.law", "nnx_verify.engine.observation.observation")
+DECLARATIONS = ("nnx_verify.plugin.declarations.law", "nnx_verify.plugin.declarations.observation")
 HAS = "nnx_verify.flax_api.has"
 DATA_FILES = Import("importlib.resources", "files", "files")
 Span = tuple[int, int]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from nnx_verify.engine.observation import observe
-from nnx_verify.engine.options import Options
 from nnx_verify.engine.runtime import versions
 from nnx_verify.export import ExportError
 from nnx_verify.export.carried import assert_as_before
@@ -17,12 +16,13 @@ from nnx_verify.export.literals import laid_out, literal
 from nnx_verify.export.order import Order
 from nnx_verify.export.script import Script
 from nnx_verify.export.sources import Source, Symbol, imports_in, read_source, symbol_of
-from nnx_verify.laws.specimen import Specimen, is_traced
-from nnx_verify.laws.subject import Subject
+from nnx_verify.options import Options
 from nnx_verify.subjects.examination import SubjectLaw
 from nnx_verify.subjects.observations import SubjectObservation
 from nnx_verify.subjects.saved_state import SavedStateLaw
+from nnx_verify.subjects.specimen import Specimen, is_traced
 from nnx_verify.subjects.specimens import Specimens, conditions
+from nnx_verify.subjects.subject import Subject
 
 MOST_NUMBERS = 100_000  # in generated inputs, which are written out
 

@@ -51,7 +51,11 @@ def pytest_arguments(target: Target, request: Request, events: Path) -> list[str
     arguments = [*FIXED, *(f"-p{plugin}" for plugin in PLUGINS), f"--nnx-record={events}"]
     arguments.append(f"--durations-path={events}.none")  # every shard must split alike
     if request.subjects:
-        arguments += ["--pyargs", "nnx_verify.subjects.suite", f"--nnx-subjects={request.subjects}"]
+        arguments += [
+            "--pyargs",
+            "nnx_verify.plugin.subjects_suite",
+            f"--nnx-subjects={request.subjects}",
+        ]
     else:
         arguments += ["--pyargs", BUILT_IN, *(f"-p{module}" for module in _conftests(BUILT_IN))]
     if not any(argument.startswith("--tx") for argument in request.pytest_args):

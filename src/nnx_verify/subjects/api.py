@@ -1,21 +1,11 @@
-"""The two ways to check a subject: in pytest, and without it."""
+"""Checks a subject without pytest."""
 
 from nnx_verify.engine.check import matches
-from nnx_verify.engine.items import Test, as_test
-from nnx_verify.engine.options import Options
-from nnx_verify.laws.subject import Subject
+from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
 from nnx_verify.subjects.examination import Examination, release_models
-from nnx_verify.subjects.validation import require_distinct, validate
-
-__all__ = ["Subject", "check", "laws_for"]
-
-
-def laws_for(subject: Subject, *others: Subject) -> Test:
-    """A pytest function with one item for each subject and law. Assign it to a `test_` name."""
-    subjects = [validate(each) for each in (subject, *others)]
-    require_distinct(subjects)
-    return as_test({law.label: law for each in subjects for law in Examination(each).laws.values()})
+from nnx_verify.subjects.subject import Subject
+from nnx_verify.subjects.validation import validate
 
 
 def check(

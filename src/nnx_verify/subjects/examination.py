@@ -8,14 +8,14 @@ from functools import lru_cache
 
 from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.explain import what_went_wrong
-from nnx_verify.engine.options import Options
 from nnx_verify.engine.runtime import versions
-from nnx_verify.laws.catalogue import NEED_NO_INPUTS, ModuleLaw, laws_of
-from nnx_verify.laws.subject import Subject
+from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding, Status
 from nnx_verify.subjects.causes import likely_cause
 from nnx_verify.subjects.flax_bugs import diagnose
+from nnx_verify.subjects.laws.catalogue import NEED_NO_INPUTS, ModuleLaw, laws_of
 from nnx_verify.subjects.specimens import Specimens, describe
+from nnx_verify.subjects.subject import Subject
 
 # Every other law would only repeat a failure of these.
 PREREQUISITES = ("builds", "call_gives_no_nan")

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from nnx_verify.laws.subject import Subject
 from nnx_verify.subjects.examination import SubjectLaw
+from nnx_verify.subjects.subject import Subject
 from nnx_verify.subjects.validation import require_distinct, validate
 
 

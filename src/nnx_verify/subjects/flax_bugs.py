@@ -16,15 +16,15 @@ from packaging.specifiers import SpecifierSet
 
 from nnx_verify.engine.search import Failure
 from nnx_verify.flax_api import FLAX, attributes, data, is_object, is_variable, read, read_raw
-from nnx_verify.laws.agreement import Violation
-from nnx_verify.laws.building import assert_same_layout
-from nnx_verify.laws.catalogue import ModuleLaw
-from nnx_verify.laws.contents import contents, is_under, parts, reachable, variables
-from nnx_verify.laws.copies import assert_checkpoint_restores, checkpoint_round_trip
-from nnx_verify.laws.specimen import Specimen
-from nnx_verify.laws.training import call_leaves_params_alone, eval_changes_no_state
-from nnx_verify.laws.transforms import equal_builds_do_not_retrace
 from nnx_verify.snapshots import is_array
+from nnx_verify.subjects.agreement import Violation
+from nnx_verify.subjects.contents import contents, is_under, parts, reachable, variables
+from nnx_verify.subjects.laws.building import assert_same_layout
+from nnx_verify.subjects.laws.catalogue import ModuleLaw
+from nnx_verify.subjects.laws.copies import assert_checkpoint_restores, checkpoint_round_trip
+from nnx_verify.subjects.laws.training import call_leaves_params_alone, eval_changes_no_state
+from nnx_verify.subjects.laws.transforms import equal_builds_do_not_retrace
+from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.specimens import Inputs, Specimens, conditions
 
 

@@ -12,15 +12,15 @@ from flax import nnx
 
 from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.observation import observe
-from nnx_verify.engine.options import Options
 from nnx_verify.flax_api import read_raw, write_raw
-from nnx_verify.laws.agreement import BLOCK, blocks, on_host, signature
-from nnx_verify.laws.contents import contents, is_inexact, is_numeric, ties, variables
-from nnx_verify.laws.specimen import Specimen
-from nnx_verify.laws.values import placed_like, uniform
+from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding, Impact
+from nnx_verify.subjects.agreement import BLOCK, blocks, on_host, signature
+from nnx_verify.subjects.contents import contents, is_inexact, is_numeric, ties, variables
 from nnx_verify.subjects.examination import Examination, specimens_of
+from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.specimens import conditions
+from nnx_verify.subjects.values import placed_like, uniform
 
 SAMPLES = 4
 Facts = Mapping[str, Any]

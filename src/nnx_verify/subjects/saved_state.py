@@ -5,13 +5,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zlib import crc32
 
-from nnx_verify.engine.options import Options
-from nnx_verify.laws.agreement import on_host
-from nnx_verify.laws.checkpoints import load_arrays, restored, revived, save_arrays, stored_state
-from nnx_verify.laws.contents import as_contents
-from nnx_verify.laws.specimen import Reference, Specimen
+from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
+from nnx_verify.subjects.agreement import on_host
+from nnx_verify.subjects.checkpoints import (
+    load_arrays,
+    restored,
+    revived,
+    save_arrays,
+    stored_state,
+)
+from nnx_verify.subjects.contents import as_contents
 from nnx_verify.subjects.examination import Examination, SubjectLaw
+from nnx_verify.subjects.specimen import Reference, Specimen
 from nnx_verify.subjects.validation import SAVED_STATE
 
 

@@ -12,13 +12,13 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from nnx_verify.assertions import show
-from nnx_verify.engine.options import PROFILES, Options
 from nnx_verify.engine.search import FAILURES, Failure, smallest_failure
-from nnx_verify.laws.agreement import on_host, signature
-from nnx_verify.laws.contents import is_inexact, steady_repr
-from nnx_verify.laws.specimen import Programs, Specimen, is_stateful, is_traced
-from nnx_verify.laws.subject import Subject
-from nnx_verify.laws.values import uniform
+from nnx_verify.options import PROFILES, Options
+from nnx_verify.subjects.agreement import on_host, signature
+from nnx_verify.subjects.contents import is_inexact, steady_repr
+from nnx_verify.subjects.specimen import Programs, Specimen, is_stateful, is_traced
+from nnx_verify.subjects.subject import Subject
+from nnx_verify.subjects.values import uniform
 
 Inputs = tuple[Any, ...]
 MOST_KEPT = 16

@@ -9,8 +9,8 @@ from typing import Any
 from hypothesis.strategies import SearchStrategy
 
 from nnx_verify.flax_api import is_object
-from nnx_verify.laws.catalogue import LAWS
-from nnx_verify.laws.subject import Subject
+from nnx_verify.subjects.laws.catalogue import LAWS
+from nnx_verify.subjects.subject import Subject
 
 SAVED_STATE = "saved_state_restores"
 FUNCTIONS = {

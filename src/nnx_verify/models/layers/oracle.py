@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nnx_verify.assertions import compare
+from nnx_verify.assertions import Near, assert_close, assert_same
 from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, specs_in
 from nnx_verify.reference.layers.definition import Weights, flat
@@ -114,18 +114,22 @@ class Expectation:
     def check(self, got: Any, part: str, label: str | None = None) -> None:
         exact, structure = jax.tree_util.tree_flatten_with_path(self.exact[part])
         label = label or part
-        compare(jax.tree.structure(got), structure, None, (label, "structure"))
+        assert_same(
+            {(label, "structure"): jax.tree.structure(got)}, {(label, "structure"): structure}
+        )
         trials = [jax.tree.leaves(trial[part]) for trial in self.disturbed]
         for (path, wanted), array, *others in zip(
             exact, jax.tree.leaves(got), *trials, strict=True
         ):
             at = (f"{label}{jax.tree_util.keystr(path)}",)
-            compare(array.shape, wanted.shape, None, (*at, "shape"))
+            assert_same({(*at, "shape"): array.shape}, {(*at, "shape"): wanted.shape})
             wanted = wanted + 0.0
             last_step = max(ROUNDOFF.get(jnp.dtype(array.dtype).name, 0), self.roundoff)
             error = largest(np.subtract(others, wanted)) + last_step * largest(wanted)
             array = np.where(np.isnan(wanted), np.nan, np.asarray(array).astype(wanted.dtype))
-            compare(array, np.asarray(wanted), (0, MARGIN * error), at)
+            assert_close(
+                {at: array}, {at: Near(np.asarray(wanted), MARGIN * error)}, rtol=0, atol=0
+            )
 
 
 def largest(x: Any) -> float:

@@ -1,0 +1,77 @@
+"""All that knows pytest. This module has the options, and loads the recorder.
+
+It loads in every project, so it imports neither JAX nor Hypothesis.
+"""
+
+import os
+
+import pytest
+
+from nnx_verify.engine.check import matches
+from nnx_verify.options import PROFILES
+from nnx_verify.plugin.items import check_of
+
+pytest_plugins = ["nnx_verify.plugin.recorder"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("nnx-verify").addoption
+    add("--nnx-profile", choices=list(PROFILES), default="default", help="how hard to search")
+    add("--nnx-seed", type=int, metavar="N", help="generate other cases, the same for each N")
+    add("--nnx-no-shrink", action="store_true", help="report the first failing case as it is")
+    add(
+        "--nnx-law",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="run only the laws with this id; * matches anything (repeatable)",
+    )
+    add("--nnx-case", metavar="RECIPE", help="replay this case of the one selected law")
+    add(
+        "--nnx-flax-config",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a Flax config flag for the whole run (repeatable)",
+    )
+    add(
+        "--nnx-subjects",
+        metavar="FILE.py",
+        help="the Subjects for `--pyargs nnx_verify.plugin.subjects_suite` to check and observe",
+    )
+    add("--nnx-save-state", metavar="DIR", help="save each subject's state and outputs in DIR")
+    add("--nnx-load-state", metavar="DIR", help="check that the state saved in DIR restores here")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.nnx_case is not None and not config.option.nnx_law:
+        raise pytest.UsageError("--nnx-case needs --nnx-law to say whose case it is")
+    if config.option.nnx_flax_config:
+        from nnx_verify.engine.runtime import set_flax_flags
+
+        try:
+            set_flax_flags(config.option.nnx_flax_config)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from error
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if patterns := config.option.nnx_law:
+        ids = {item: check.id for item in items if (check := check_of(item))}
+        chosen = {item for item in ids if any(matches(ids[item], p) for p in patterns)}
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = [item for item in items if item in chosen]
+    if config.option.nnx_case is not None:
+        from nnx_verify.engine.law import Law
+
+        for check in map(check_of, items):
+            if isinstance(check, Law) and (misfit := check.misfit(config.option.nnx_case)):
+                raise pytest.UsageError(f"--nnx-case is not a case of {check.id}: {misfit}")
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Tell each subject's checks that they will run, and under which test."""
+    for item in session.items:
+        if select := getattr(check_of(item), "select", None):
+            _, _, test = item.nodeid.partition("::")
+            select(f"{os.path.relpath(item.path, session.config.invocation_params.dir)}::{test}")
