@@ -16,7 +16,7 @@ def every_check():
         check
         for found in pkgutil.walk_packages(properties.__path__, f"{properties.__name__}.")
         for name, value in vars(import_module(found.name)).items()
-        if name.startswith("test_")
+        if name.startswith("test_") and callable(value)
         for check in checks_of(value)
     ]
 
