@@ -3,9 +3,11 @@
 Spellings go by version, not by probing, so that an API that disappears is a finding.
 """
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -16,12 +18,21 @@ from flax import nnx
 from packaging.version import Version
 
 FLAX = Version(Version(flax.__version__).base_version)
+
+
+def names_in(entry: str) -> list[str]:
+    if call := re.fullmatch(r"(.+)\((.+)\)", entry):
+        return [f"{call[1]}({option})" for option in call[2].split(", ")]
+    return [entry]
+
+
 ARRIVALS = {
     name: release
-    for release, names in tomllib.loads(
+    for release, entries in tomllib.loads(
         files("nnx_verify").joinpath("flax_arrivals.toml").read_text("utf-8")
     ).items()
-    for name in names
+    for entry in entries
+    for name in names_in(entry)
 }
 
 
@@ -32,7 +43,10 @@ def since(release: str) -> bool:
 
 def has(name: str) -> bool:
     """Whether `name`, such as "nnx.List" or "nnx.clone(arrays)", is due in this release."""
-    return since(ARRIVALS.get(name, "0"))
+    if name not in ARRIVALS:
+        hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, ARRIVALS, 1))
+        raise LookupError(f"{name!r} is not in flax_arrivals.toml{hint}")
+    return since(ARRIVALS[name])
 
 
 @contextmanager
@@ -226,8 +240,7 @@ def accepts(layer: str, option: str, value: Any = None, method: str | None = Non
     if layer == "dot_product_attention_weights":
         layer = "dot_product_attention"
     owner = f"nnx.{layer}.{method}" if method else f"nnx.{layer}"
-    inherited = layer != "LoRALinear" or accepts("Linear", option, value, method)
-    return has(f"{owner}({option})") and inherited
+    return has(f"{owner}({option})")
 
 
 def pads_by_reflection() -> bool:
