@@ -97,6 +97,13 @@ def trees(**options: Any) -> st.SearchStrategy[Node]:
     return graphs(sharing=False, opaque=False, **options)
 
 
+def rings() -> st.SearchStrategy[tuple[str, ...]]:
+    """The kinds of the nodes in a cycle. The first has an identity, so it can be held again."""
+    first = ["module", "opaque", *["Dict", "List"] * has("nnx.List")]
+    others = st.lists(st.sampled_from([*first, "list", "tuple", "dict"]), max_size=2)
+    return st.builds(lambda kind, rest: (kind, *rest), st.sampled_from(first), others)
+
+
 def modes(**options: Any) -> dict[str, Row]:
     """A law's rows for both modes: whether it is graph mode, and a graph that the mode allows."""
     return {

@@ -96,8 +96,8 @@ def test_a_state_that_does_not_fit_is_refused(graph: Node) -> None:
 def test_restores_into_an_abstract_model(graph: Node) -> None:
     """The abstract model from `eval_shape` has the real one's paths, so a pure dict restores it."""
     graphdef, state = nnx.split(nnx.eval_shape(graph.build))
-    assert_same(dict.fromkeys(values(state)), dict.fromkeys(state_of(graph.model())))
     replace_by_pure_dict(state, to_pure_dict(nnx.state(graph.build())))
+    assert_same(dict.fromkeys(values(state)), dict.fromkeys(state_of(graph.model())))
     assert_same(outline_of(nnx.merge(graphdef, state)), graph.outline())
 
 

@@ -5,11 +5,10 @@ import pickle
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.flax_api import (
     data,
     is_object,
@@ -20,11 +19,12 @@ from nnx_verify.flax_api import (
     write,
 )
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.objects.cycles import ring
 from nnx_verify.models.objects.graphs import Node, Var
 from nnx_verify.models.objects.mirror import Holder, follow, listing_of, outline_of
 from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.graphs import Box, duplicate, nodes, outline, state_of
-from nnx_verify.strategies.objects import KINDS, graphs, variables
+from nnx_verify.strategies.objects import KINDS, graphs, rings, variables
 from nnx_verify.strategies.rows import Row
 
 
@@ -96,7 +96,7 @@ def test_shallow_clone_shares_only_variables(graph: Node) -> None:
 def test_array_clone_survives_deletion(graph: Node) -> None:
     """`clone(arrays=True)` has buffers of its own, so deleting the original's leaves it whole."""
     real = graph.build()
-    with pytest.raises(ValueError):
+    with refused(ValueError, "variables"):
         nnx.clone(real, variables=False, arrays=True)
     clone = nnx.clone(real, arrays=True)
     for path in state_of(graph.model()):
@@ -122,5 +122,12 @@ def test_introspection_works(graph: Node) -> None:
     for path in nodes(graph.model()):
         node = follow(real, path)
         assert dir(node) and not hasattr(node, "no_such_name"), path
-    assert all(map(repr, (real, *nnx.split(real))))
+    assert all(map(repr, nnx.split(real)))
+    assert "cycle" in graph.traits or repr(real)  # the next law prints cycles, and stops in time
     assert_same(outline_of(real), graph.outline())
+
+
+@law(rings(), examples=30)
+def test_repr_ends_on_a_cycle(kinds: tuple[str, ...]) -> None:
+    """`repr` shows what a cycle of modules and containers holds, and does not keep going round."""
+    assert "milestone" in repr(ring(kinds))

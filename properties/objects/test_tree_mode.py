@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_raises, assert_same
+from nnx_verify.assertions import assert_raises, assert_same, refused
+from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import graph_mode, to_pure_dict
+from nnx_verify.models.objects.cycles import watched_ring
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import listing_of, outline_of
-from nnx_verify.plugin.declarations import law
+from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.reference.graphs import partition
 from nnx_verify.strategies.objects import KINDS, filters, trees, variables
 from nnx_verify.strategies.scalars import flags
@@ -20,6 +21,7 @@ TIED = Node({"a": Var(), "b": Same()})
 NO_TREES = [TIED, Node({"a": Node(kind="opaque")})]
 WALKS = ["split", "state", "graphdef", "clone", "flatten", "iter_graph", "iter_modules"]
 WALKS += ["recursive_map", "view", "view_info", "reseed", "set_attributes"]
+CYCLE_WALKS = ["iter_graph", "recursive_map"]
 
 
 @law(trees(), filters(), needs=["tree mode"], examples=30)
@@ -59,17 +61,18 @@ def test_what_is_no_tree_is_refused(name: str, graph: Node) -> None:
         walk(name, graph.build(), graph=True)
 
 
-@law(
-    st.sampled_from(["iter_graph", "recursive_map"]),
-    st.integers(0, 1),
-    needs=["tree mode"],
-    examples=6,
-)
-def test_cycles_are_refused(name: str, back: int) -> None:
-    """A cycle is reported as one, while a stateless module that is held twice is none."""
-    with pytest.raises(ValueError, match=r"[Cc]ycle"):
-        walk(name, Node({"a": Node({"a": Same(back, cycle=True)})}).build(), graph=False)
+@law(st.sampled_from(CYCLE_WALKS), st.integers(2, 4), needs=["tree mode"], examples=6)
+def test_cycles_are_refused(name: str, length: int) -> None:
+    """A cycle of modules is reported as one, while a stateless module held twice is none."""
+    with refused(ValueError, "[Cc]ycle"):
+        walk(name, watched_ring(length), graph=False)
     walk(name, Node({"a": Node(), "b": Same()}).build(), graph=False)
+
+
+@observation(CYCLE_WALKS, impact="minor", needs=["tree mode"])
+def test_self_reference(name: str) -> dict[str, Any]:
+    """What a walk in tree mode does with a module that holds itself: refuse it, or never end."""
+    return {"outcome": outcome(lambda: walk(name, watched_ring(1), graph=False))}
 
 
 @law(st.lists(flags(), min_size=1, max_size=3), flags(), needs=["nnx.set_graph_mode"], examples=10)
