@@ -7,12 +7,13 @@ from typing import Any
 from hypothesis import strategies as st
 
 from nnx_verify.flax_api import has
+from nnx_verify.models.transforms.adapters import ABSTRACT, ADAPTERS, LOOPS
 from nnx_verify.models.transforms.annotations import Annotation
-from nnx_verify.models.transforms.passages import ABSTRACT, LOOPS, PASSAGES, Passage, Trip
+from nnx_verify.models.transforms.calls import Transform, TransformedCall
+from nnx_verify.models.transforms.mapped_steps import MappedStep
 from nnx_verify.models.transforms.products import Product
 from nnx_verify.models.transforms.programs import Program
 from nnx_verify.models.transforms.styles import Style
-from nnx_verify.models.transforms.sweeps import Sweep
 
 TREE_MODE = "config.nnx_graph_mode"
 MODES = ("updates", "graph", "tree")
@@ -28,7 +29,7 @@ ONLY_IN = {
     "jvp": WITHOUT_UPDATES,
     "vjp": WITHOUT_UPDATES,
 }
-RUNNING = tuple(name for name in PASSAGES if name not in ABSTRACT)
+RUNNING = tuple(name for name in ADAPTERS if name not in ABSTRACT)
 UNLOOPED = tuple(name for name in RUNNING if name not in LOOPS)
 # Loops and the partials fix the structure of their arguments, metadata included.
 EDITABLE = tuple(name for name in UNLOOPED if not name.endswith("_partial"))
@@ -64,19 +65,19 @@ def styles(draw: st.DrawFn, *, transform: str = "jit", modes: Iterable[str] = MO
 
 
 @st.composite
-def passages(
-    draw: st.DrawFn, *, transforms: Iterable[str] = RUNNING, modes: Iterable[str] = MODES
-) -> Passage:
-    """A transform in a style. `count_passages` examples show each transform in each mode."""
-    names = list(transforms)
+def transforms(
+    draw: st.DrawFn, *, among: Iterable[str] = RUNNING, modes: Iterable[str] = MODES
+) -> Transform:
+    """A transform in a style. `count_transforms` examples show each transform in each mode."""
+    names = list(among)
     if len(names) > 1:
         name, mode = draw(one_of([(t, mode) for t in names for mode in modes_of(t, modes)]))
         names, modes = [name], [mode]
-    return Passage(names[0], draw(styles(transform=names[0], modes=modes)))
+    return Transform(names[0], draw(styles(transform=names[0], modes=modes)))
 
 
-def count_passages(transforms: Iterable[str] = RUNNING, modes: Iterable[str] = MODES) -> int:
-    return sum(len(modes_of(transform, modes)) for transform in transforms)
+def count_transforms(among: Iterable[str] = RUNNING, modes: Iterable[str] = MODES) -> int:
+    return sum(len(modes_of(transform, modes)) for transform in among)
 
 
 def holders(*, modules_only: bool = False) -> st.SearchStrategy[str]:
@@ -88,16 +89,16 @@ def holders(*, modules_only: bool = False) -> st.SearchStrategy[str]:
 
 
 @st.composite
-def programs(draw: st.DrawFn, *, under: Sequence[Passage], edits: Sequence[str] = ()) -> Program:
+def programs(draw: st.DrawFn, *, under: Sequence[Transform], edits: Sequence[str] = ()) -> Program:
     """Programs that all the transforms in `under` promise to run, with one or two of `edits`."""
-    graph = all(passage.style.graph for passage in under)
+    graph = all(transform.style.graph for transform in under)
     results = ["array"]
-    if not any(passage.transform in LOOPS for passage in under):
+    if not any(transform.name in LOOPS for transform in under):
         results += ["module", *(["variable"] if has("Variables as arguments") else [])]
         results += ["tied"] if graph else []
-        if all(passage.style.updates for passage in under):
+        if all(transform.style.updates for transform in under):
             # cached_partial works on a documented copy of each module, with the same Variables.
-            copies = any(passage.transform == "cached_partial" for passage in under)
+            copies = any(transform.name == "cached_partial" for transform in under)
             results += ["adopter"] if copies else ["adopter", "argument"]
     program = Program(
         first=draw(holders(modules_only=bool(set(edits) & set(STRUCTURE_EDITS)))),
@@ -113,35 +114,35 @@ def programs(draw: st.DrawFn, *, under: Sequence[Passage], edits: Sequence[str] 
 
 
 @st.composite
-def trips(
+def transformed_calls(
     draw: st.DrawFn,
     *,
-    transforms: Iterable[str] = RUNNING,
+    among: Iterable[str] = RUNNING,
     modes: Iterable[str] = MODES,
     edits: Sequence[str] = (),
-    calls: Sequence[int] = (1,),
-) -> Trip:
+    times: Sequence[int] = (1,),
+) -> TransformedCall:
     """A program under one transform."""
-    passage = draw(passages(transforms=transforms, modes=modes))
-    program = draw(programs(under=[passage], edits=edits))
-    return Trip(passage, program, calls=draw(st.sampled_from(calls)))
+    transform = draw(transforms(among=among, modes=modes))
+    program = draw(programs(under=[transform], edits=edits))
+    return TransformedCall(transform, program, times=draw(st.sampled_from(times)))
 
 
 @st.composite
-def nestings(draw: st.DrawFn, *, outer: Iterable[str], inner: Iterable[str]) -> Trip:
+def nested_calls(draw: st.DrawFn, *, outer: Iterable[str], inner: Iterable[str]) -> TransformedCall:
     """A program under two transforms, in one mode."""
-    first = draw(passages(transforms=outer))
+    first = draw(transforms(among=outer))
     names = [name for name in inner if modes_of(name, [first.style.mode])]
-    if first.transform == "jvp":  # JAX has no forward mode for a custom_vjp function
+    if first.name == "jvp":  # JAX has no forward mode for a custom_vjp function
         names = [name for name in names if name != "custom_vjp"]
-    second = Passage(draw(st.sampled_from(names)), first.style)
-    editable = first.style.updates and {first.transform, second.transform} <= set(EDITABLE)
+    second = Transform(draw(st.sampled_from(names)), first.style)
+    editable = first.style.updates and {first.name, second.name} <= set(EDITABLE)
     edits = STRUCTURE_EDITS if editable else ()
-    return Trip(first, draw(programs(under=[first, second], edits=edits)), second)
+    return TransformedCall(first, draw(programs(under=[first, second], edits=edits)), second)
 
 
 @st.composite
-def sweeps(draw: st.DrawFn, *, transform: str, modes: Iterable[str] = MODES) -> Sweep:
+def mapped_steps(draw: st.DrawFn, *, transform: str, modes: Iterable[str] = MODES) -> MappedStep:
     """Axes for each Variable, argument and result of "vmap", "pmap" or "scan"."""
     style = draw(styles(transform=transform, modes=modes))
     indices = [0, 1] if transform == "pmap" else [0, 1, -1]
@@ -156,7 +157,7 @@ def sweeps(draw: st.DrawFn, *, transform: str, modes: Iterable[str] = MODES) -> 
         style = replace(style, named=False)
     if transform == "pmap" and weight is None and total is None:
         x = x or 0
-    case = Sweep(transform, style, weight, total, x, out, made)
+    case = MappedStep(transform, style, weight, total, x, out, made)
     if transform != "scan":
         return case
     carry = draw(st.sampled_from(["none", "array", "module"]))

@@ -11,31 +11,31 @@ from jax.experimental import checkify
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.calls import TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline
-from nnx_verify.models.transforms.passages import Trip
-from nnx_verify.models.transforms.programs import Cell, on_host
+from nnx_verify.models.transforms.programs import ModuleWith, on_host
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
-from nnx_verify.strategies.transforms import styles, trips
+from nnx_verify.strategies.transforms import styles, transformed_calls
 
 
-@law(trips(transforms=["eval_shape"]), examples=18)
-def test_eval_shape_outlines_the_result(trip: Trip) -> None:
+@law(transformed_calls(among=["eval_shape"]), examples=18)
+def test_eval_shape_outlines_the_result(call: TransformedCall) -> None:
     """`eval_shape` gives the plain result without its numbers, and leaves the arguments alone."""
-    got = trip.transformed()
-    assert_same(outline(got["out"]), outline(trip.plain()["out"]))
+    got = call.transformed()
+    assert_same(outline(got["out"]), outline(call.plain()["out"]))
     assert all(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in values(got["out"]).values())
-    assert_alike((got["a"], got["b"]), trip.program.arguments(on_host)[:2])
+    assert_alike((got["a"], got["b"]), call.program.arguments(on_host)[:2])
 
 
-@law(trips(transforms=["make_jaxpr"]), examples=12, needs=["nnx.make_jaxpr"])
-def test_make_jaxpr_leaves_the_arguments_alone(trip: Trip) -> None:
+@law(transformed_calls(among=["make_jaxpr"]), examples=12, needs=["nnx.make_jaxpr"])
+def test_make_jaxpr_leaves_the_arguments_alone(call: TransformedCall) -> None:
     """`make_jaxpr` has one output for each distinct array of the result, and writes nothing."""
-    got = trip.transformed()
-    assert len(got["out"][0].out_avals) == (2 if trip.program.returns == "module" else 1)
-    assert_alike((got["a"], got["b"]), trip.program.arguments(on_host)[:2])
+    got = call.transformed()
+    assert len(got["out"][0].out_avals) == (2 if call.program.returns == "module" else 1)
+    assert_alike((got["a"], got["b"]), call.program.arguments(on_host)[:2])
 
 
 @law(styles(transform="make_jaxpr"), examples=4, needs=["nnx.make_jaxpr"])
@@ -63,7 +63,7 @@ def test_checkify_reports_the_enabled_errors(style: Style, floats: bool, value: 
         write(model.held, read(model.held) + 1)
         return jnp.log(read(model.held) - 1)
 
-    model = Cell(held=nnx.Param(on_device(value)))
+    model = ModuleWith(held=nnx.Param(on_device(value)))
     options = {"errors": checkify.nan_checks | checkify.user_checks} if floats else {}
     with style.defaults():
         error, _ = nnx.checkify(f, **options, **style.keywords)(model)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import eager_sharding, has, metadata, read, sharding_key, write
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.outlines import traced
-from nnx_verify.models.transforms.passages import Passage
-from nnx_verify.models.transforms.programs import Cell
+from nnx_verify.models.transforms.programs import ModuleWith
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
-from nnx_verify.strategies.transforms import MODES, count_passages, passages, styles
+from nnx_verify.strategies.transforms import MODES, count_transforms, styles, transforms
 
 MAPS = ["vmap", "pmap", "scan"]
 NAMING_MODES = MODES if has("nnx.transform_metadata") else ["updates"]
@@ -33,9 +33,9 @@ def with_layers(names: tuple[str, ...], axis: int) -> tuple[str, ...]:
     return (*names[:axis], "layers", *names[axis:])
 
 
-def tracking(passage: Passage, f: Any, **axes: Any) -> Any:
+def tracking(transform: Transform, f: Any, **axes: Any) -> Any:
     """`f` under the transform, with "layers" as the name of the mapped axis."""
-    lift, style = getattr(nnx, passage.transform), passage.style
+    lift, style = getattr(nnx, transform.name), transform.style
     if style.updates:
         names = {nnx.PARTITION_NAME: "layers", "nickname": "l"}
         return style.apply(lift, f, transform_metadata=names, **axes)
@@ -51,13 +51,13 @@ def tracking(passage: Passage, f: Any, **axes: Any) -> Any:
 
 
 @law(
-    passages(transforms=MAPS, modes=NAMING_MODES),
+    transforms(among=MAPS, modes=NAMING_MODES),
     st.sampled_from([(0, 0), (0, 1), (1, 0), (2, 2)]),
     st.booleans(),
-    examples=4 * count_passages(MAPS),
+    examples=4 * count_transforms(MAPS),
 )
 def test_the_mapped_name_is_removed_inside_and_added_outside(
-    passage: Passage, axes: tuple[int, int], writes: bool
+    transform: Transform, axes: tuple[int, int], writes: bool
 ) -> None:
     """Inside, a Variable lacks the name of the mapped axis; outside, old and new ones have it."""
     own, seen = ("rows", "cols"), []
@@ -66,23 +66,23 @@ def test_the_mapped_name_is_removed_inside_and_added_outside(
         seen.append(names_of(model.held))
         if writes:
             write(model.held, 2 * read(model.held))
-        return Cell(held=named(nnx.Param, own, read(model.held)))
+        return ModuleWith(held=named(nnx.Param, own, read(model.held)))
 
     def run() -> Any:
-        model = Cell(held=named(nnx.Param, with_layers(own, axes[0])))
-        made = tracking(passage, f, in_axes=axes[0], out_axes=axes[1])(model)
+        model = ModuleWith(held=named(nnx.Param, with_layers(own, axes[0])))
+        made = tracking(transform, f, in_axes=axes[0], out_axes=axes[1])(model)
         return names_of(model.held), names_of(made.held)
 
-    with passage.style.defaults(), eager_sharding(False):
+    with transform.style.defaults(), eager_sharding(False):
         assert_same([traced(run), seen[-1]], [[with_layers(own, axis) for axis in axes], own])
 
 
 @law(
-    passages(transforms=MAPS, modes=["updates"]),
+    transforms(among=MAPS, modes=["updates"]),
     st.permutations([None, 0, 1]).map(tuple),
     examples=12,
 )
-def test_names_follow_each_filter(passage: Passage, axes: tuple[int | None, ...]) -> None:
+def test_names_follow_each_filter(transform: Transform, axes: tuple[int | None, ...]) -> None:
     """With `StateAxes`, each Variable loses the name on its own axis, and shared ones lose none."""
     kinds, seen = [nnx.Param, nnx.BatchStat, nnx.Cache], []
     outside = [("rows",) if axis is None else with_layers(("rows",), axis) for axis in axes]
@@ -91,11 +91,11 @@ def test_names_follow_each_filter(passage: Passage, axes: tuple[int | None, ...]
         return [names_of(getattr(model, kind.__name__)) for kind in kinds]
 
     def run() -> Any:
-        model = Cell(
+        model = ModuleWith(
             **{k.__name__: named(k, names) for k, names in zip(kinds, outside, strict=True)}
         )
         in_axes = (nnx.StateAxes(dict(zip(kinds, axes, strict=True))),)
-        tracking(passage, lambda m: seen.append(all_names(m)), in_axes=in_axes, out_axes=0)(model)
+        tracking(transform, lambda m: seen.append(all_names(m)), in_axes=in_axes, out_axes=0)(model)
         return all_names(model)
 
     with eager_sharding(False):
@@ -103,17 +103,17 @@ def test_names_follow_each_filter(passage: Passage, axes: tuple[int | None, ...]
 
 
 @law(
-    passages(transforms=MAPS, modes=["updates"]),
+    transforms(among=MAPS, modes=["updates"]),
     examples=3,
     needs=["further entries in transform_metadata"],
 )
-def test_other_tuples_follow_the_axis_too(passage: Passage) -> None:
+def test_other_tuples_follow_the_axis_too(transform: Transform) -> None:
     """Each further entry of `transform_metadata` leaves and rejoins the tuple that it names."""
     seen = []
 
     def run() -> Any:
-        model = Cell(held=named(nnx.Param, ("rows", "layers")))
-        tracking(passage, lambda m: seen.append(m.held.nickname), in_axes=1, out_axes=0)(model)
+        model = ModuleWith(held=named(nnx.Param, ("rows", "layers")))
+        tracking(transform, lambda m: seen.append(m.held.nickname), in_axes=1, out_axes=0)(model)
         return model.held.nickname
 
     with eager_sharding(False):
@@ -124,5 +124,5 @@ def test_other_tuples_follow_the_axis_too(passage: Passage) -> None:
 def test_a_wrong_name_is_refused(style: Style) -> None:
     """Mapping over an axis that has another name than the one given is an error."""
     with style.defaults(), eager_sharding(False), pytest.raises((ValueError, AssertionError)):
-        mapped = tracking(Passage("vmap", style), lambda model: None, in_axes=0, out_axes=0)
-        mapped(Cell(held=named(nnx.Param, ("rows", "layers"))))
+        mapped = tracking(Transform("vmap", style), lambda model: None, in_axes=0, out_axes=0)
+        mapped(ModuleWith(held=named(nnx.Param, ("rows", "layers"))))

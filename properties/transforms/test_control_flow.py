@@ -13,49 +13,50 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.flax_api import has, read
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.adapters import LOOPS
+from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
-from nnx_verify.models.transforms.passages import LOOPS, Passage, Trip
-from nnx_verify.models.transforms.programs import Cell, on_host
+from nnx_verify.models.transforms.programs import ModuleWith, on_host
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.transforms import (
     WITHOUT_UPDATES,
-    count_passages,
-    passages,
+    count_transforms,
     styles,
-    trips,
+    transformed_calls,
+    transforms,
 )
 
 BRANCHES = [("first",), ("second",), ()]
 STEPPED = ["cond", "switch", "while_loop", "fori_loop"]
 
 
-@law(trips(transforms=["cond", "switch"]), st.integers(-1, 3), examples=15)
-def test_only_the_chosen_branch_takes_effect(trip: Trip, index: int) -> None:
+@law(transformed_calls(among=["cond", "switch"]), st.integers(-1, 3), examples=15)
+def test_only_the_chosen_branch_takes_effect(call: TransformedCall, index: int) -> None:
     """Of branches that write different Variables, just the chosen one does; indices are clamped."""
-    program, style = trip.program, trip.outer.style
+    program, style = call.program, call.outer.style
     branches = [replace(program, writes=writes).function() for writes in BRANCHES]
-    if trip.outer.transform == "cond":
+    if call.outer.name == "cond":
         choose, chosen = partial(nnx.cond, index > 0, *branches[:2]), branches[index <= 0]
     else:
         choose, chosen = partial(nnx.switch, index, branches), branches[min(max(index, 0), 2)]
     with style.defaults():
-        got = program.play(partial(choose, **style.keywords))
-    assert_alike(got, program.play(chosen, on_host))
+        got = program.effects_of(partial(choose, **style.keywords))
+    assert_alike(got, program.effects_of(chosen, on_host))
 
 
 @law(
-    trips(transforms=["fori_loop"]),
+    transformed_calls(among=["fori_loop"]),
     st.integers(-1, 2),
     st.integers(0, 3),
     examples=8,
     needs=["nnx.fori_loop"],
 )
-def test_fori_loop_equals_for(trip: Trip, lower: int, upper: int) -> None:
+def test_fori_loop_equals_for(call: TransformedCall, lower: int, upper: int) -> None:
     """The body runs once for each index from `lower` up to `upper`, if there are any."""
-    program, style = trip.program, trip.outer.style
+    program, style = call.program, call.outer.style
 
     def body(index: Any, carry: Any) -> Any:
         a, b, x = carry
@@ -67,10 +68,10 @@ def test_fori_loop_equals_for(trip: Trip, lower: int, upper: int) -> None:
         return carry[2]
 
     with style.defaults():
-        got = program.play(
+        got = program.effects_of(
             lambda *args: nnx.fori_loop(lower, upper, body, args, **style.keywords)[2]
         )
-    expected = program.play(plain, on_host)
+    expected = program.effects_of(plain, on_host)
     assert_same(outline(got), outline(expected))
     assert_close(snapshot(got), snapshot(expected))
 
@@ -97,13 +98,13 @@ def test_while_loop_equals_while(style: Style, limit: int) -> None:
 
 
 @law(
-    passages(transforms=["while_loop", "fori_loop"]),
+    transforms(among=["while_loop", "fori_loop"]),
     st.sampled_from(["while_loop", *["fori_loop"] * has("nnx.fori_loop")]),
     examples=6,
-    pinned=[(Passage("while_loop"), "while_loop")],
+    pinned=[(Transform("while_loop"), "while_loop")],
     needs=["nnx.while_loop"],
 )
-def test_nested_loops_of_varying_length_can_be_mapped(outer: Passage, inner: str) -> None:
+def test_nested_loops_of_varying_length_can_be_mapped(outer: Transform, inner: str) -> None:
     """Under `vmap`, each member of a batch runs its own number of nested iterations."""
     keywords = outer.style.keywords
 
@@ -115,29 +116,29 @@ def test_nested_loops_of_varying_length_can_be_mapped(outer: Passage, inner: str
 
     def f(model: Any, times: Any) -> Any:
         add = partial(repeat, inner, times, lambda model, y: y + read(model.weight))
-        return repeat(outer.transform, times, add, model, on_device(0))
+        return repeat(outer.name, times, add, model, on_device(0))
 
     with outer.style.defaults():
         mapped = outer.style.apply(nnx.vmap, f, in_axes=(None, 0))
-        got = mapped(Cell(weight=nnx.Param(on_device(2))), np.arange(3))
+        got = mapped(ModuleWith(weight=nnx.Param(on_device(2))), np.arange(3))
     assert_same(got, np.float32([0, 2, 8]))
 
 
-@law(passages(transforms=LOOPS), examples=count_passages(LOOPS))
-def test_a_rebuilt_carry_is_followed_or_refused(passage: Passage) -> None:
+@law(transforms(among=LOOPS), examples=count_transforms(LOOPS))
+def test_a_rebuilt_carry_is_followed_or_refused(transform: Transform) -> None:
     """A body that returns a new module in place of its carry acts as in Python, or is refused."""
-    start = Cell(held=nnx.Param(on_device(0)))
+    start = ModuleWith(held=nnx.Param(on_device(0)))
 
     def body(model: Any) -> Any:
-        return Cell(held=nnx.Param(read(model.held) + 1))
+        return ModuleWith(held=nnx.Param(read(model.held) + 1))
 
-    style = passage.style
+    style = transform.style
     with style.defaults(), suppress(ValueError, TypeError):
-        if passage.transform == "scan":
+        if transform.name == "scan":
             last = style.apply(nnx.scan, body, in_axes=nnx.Carry, out_axes=nnx.Carry, length=3)(
                 start
             )
-        elif passage.transform == "fori_loop":
+        elif transform.name == "fori_loop":
             last = nnx.fori_loop(0, 3, lambda _, model: body(model), start, **style.keywords)
         else:
             last = nnx.while_loop(lambda m: read(m.held) < 3, body, start, **style.keywords)
@@ -149,10 +150,10 @@ def test_fori_loop_accepts_a_rebuilt_carry(style: Style) -> None:
     """With graph updates, the body may return a new module of the same structure."""
 
     def body(_: Any, model: Any) -> Any:
-        return Cell(held=nnx.Param(read(model.held) + 1))
+        return ModuleWith(held=nnx.Param(read(model.held) + 1))
 
     with style.defaults():
-        last = nnx.fori_loop(0, 3, body, Cell(held=nnx.Param(on_device(0))), **style.keywords)
+        last = nnx.fori_loop(0, 3, body, ModuleWith(held=nnx.Param(on_device(0))), **style.keywords)
     assert_same(read(last.held), np.float32(3))
 
 
@@ -165,9 +166,9 @@ class Idle:
         return args[-1]
 
 
-def step_with(passage: Passage, f: Any, operand: Any) -> Any:
-    keywords = passage.style.keywords
-    match passage.transform:
+def step_with(transform: Transform, f: Any, operand: Any) -> Any:
+    keywords = transform.style.keywords
+    match transform.name:
         case "cond":
             return nnx.cond(True, f, f, operand, **keywords)
         case "switch":
@@ -181,19 +182,19 @@ def never(_: Any) -> bool:
     return False
 
 
-@law(passages(transforms=STEPPED), examples=count_passages(STEPPED))
-def test_any_callable_can_be_a_branch_or_a_body(passage: Passage) -> None:
+@law(transforms(among=STEPPED), examples=count_transforms(STEPPED))
+def test_any_callable_can_be_a_branch_or_a_body(transform: Transform) -> None:
     """A callable object serves as a function does."""
-    with passage.style.defaults():
-        assert traced(lambda: step_with(passage, Idle(), on_host([1, 2]))).shape == (2,)
+    with transform.style.defaults():
+        assert traced(lambda: step_with(transform, Idle(), on_host([1, 2]))).shape == (2,)
 
 
 @law(
-    passages(transforms=STEPPED, modes=WITHOUT_UPDATES),
-    examples=count_passages(STEPPED, WITHOUT_UPDATES),
+    transforms(among=STEPPED, modes=WITHOUT_UPDATES),
+    examples=count_transforms(STEPPED, WITHOUT_UPDATES),
     needs=["reuse of traced branches"],
 )
-def test_the_same_function_is_not_traced_again(passage: Passage) -> None:
+def test_the_same_function_is_not_traced_again(transform: Transform) -> None:
     """Without graph updates, as in JAX, a branch or body that is used again keeps its trace."""
     traces = []
 
@@ -202,9 +203,9 @@ def test_the_same_function_is_not_traced_again(passage: Passage) -> None:
         return args[-1]
 
     def count_traces() -> int:
-        step_with(passage, f, on_host([1, 2]))
+        step_with(transform, f, on_host([1, 2]))
         return len(traces)
 
-    with passage.style.defaults():
+    with transform.style.defaults():
         first, second = traced(lambda: [count_traces(), count_traces()])
     assert second == first

@@ -10,7 +10,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.flax_api import read, write
-from nnx_verify.models.transforms.programs import Cell, concrete
+from nnx_verify.models.transforms.programs import ModuleWith, concrete
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
@@ -18,7 +18,7 @@ from nnx_verify.strategies.transforms import styles
 
 
 def cell(weight: Any, calls: Any) -> Any:
-    return Cell(weight=nnx.Param(weight), calls=nnx.BatchStat(calls))
+    return ModuleWith(weight=nnx.Param(weight), calls=nnx.BatchStat(calls))
 
 
 @law(
@@ -105,7 +105,7 @@ def test_a_rule_may_return_a_module(style: Style) -> None:
 
     def backward(_: Any, g: Any) -> Any:
         g = g[1] if style.updates else g
-        assert isinstance(g, nnx.State if style.updates else Cell)
+        assert isinstance(g, nnx.State if style.updates else ModuleWith)
         return (7 * read(g.weight if not style.updates else g["weight"]),)
 
     with style.defaults():

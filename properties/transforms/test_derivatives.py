@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
 from nnx_verify.flax_api import read
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.outlines import outline
-from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.products import POINT, Product
-from nnx_verify.models.transforms.programs import Cell, concrete
+from nnx_verify.models.transforms.programs import ModuleWith, concrete
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.transforms import product, slope
@@ -21,9 +21,9 @@ from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import (
     RUNNING,
     WITHOUT_UPDATES,
-    passages,
     products,
     styles,
+    transforms,
 )
 
 # JAX has no reverse mode for the first two; the others bring their own rule or run outermost.
@@ -63,7 +63,7 @@ def test_gradient_equals_the_hand_derivative(
 
     def f(model: Any, other: Any, x: Any) -> Any:
         y = function.run(model, other, x)
-        return (y, Cell(doubled=nnx.Cache(2 * y))) if has_aux else y
+        return (y, ModuleWith(doubled=nnx.Cache(2 * y))) if has_aux else y
 
     options = ({} if argnums is None else {"argnums": argnums}) | (
         {"has_aux": True} if has_aux else {}
@@ -81,7 +81,7 @@ def test_gradient_equals_the_hand_derivative(
     )
     for argnum, grad in pairs:
         assert_close(values(grad), slopes(function, argnum, everything=not style.updates))
-        assert argnum or isinstance(grad, nnx.State if style.updates else Cell)
+        assert argnum or isinstance(grad, nnx.State if style.updates else ModuleWith)
     assert_close(read(model.calls), POINT["calls"] + 1)
     assert_close(values(aux), {("doubled",): 2 * y} if has_aux else {})
 
@@ -116,16 +116,16 @@ def test_an_argument_named_twice_is_refused(transform: str, filtered: bool) -> N
 
 
 @law(
-    passages(transforms=["grad", "value_and_grad", "custom_vjp"], modes=WITHOUT_UPDATES),
+    transforms(among=["grad", "value_and_grad", "custom_vjp"], modes=WITHOUT_UPDATES),
     examples=6,
     needs=["config.nnx_graph_updates"],
 )
-def test_diff_state_needs_graph_updates(passage: Passage) -> None:
+def test_diff_state_needs_graph_updates(transform: Transform) -> None:
     """`DiffState` is refused by name where there are no graph updates."""
-    keyword = "nondiff_argnums" if passage.transform == "custom_vjp" else "argnums"
+    keyword = "nondiff_argnums" if transform.name == "custom_vjp" else "argnums"
     options = {keyword: (nnx.DiffState(0, nnx.Param),)}
-    with passage.style.defaults(), pytest.raises(ValueError, match="DiffState"):
-        passage.style.apply(getattr(nnx, passage.transform), Product().run, **options)
+    with transform.style.defaults(), pytest.raises(ValueError, match="DiffState"):
+        transform.style.apply(getattr(nnx, transform.name), Product().run, **options)
 
 
 @law(styles(modes=["updates", "graph"]), st.booleans(), examples=6)
@@ -137,19 +137,19 @@ def test_a_shared_param_is_differentiated_everywhere_or_nowhere(style: Style, bo
             nnx.grad, lambda a, b: read(a.w) * read(b.w), argnums=(0, 1) if both else (0,)
         )
         if both:
-            assert_close(values(grad(Cell(w=shared), Cell(w=shared))[0]), {("w",): 6.0})
+            assert_close(values(grad(ModuleWith(w=shared), ModuleWith(w=shared))[0]), {("w",): 6.0})
         else:
             with pytest.raises(ValueError, match=r"(?i)aliasing"):
-                style.call(grad, Cell(w=shared), b=Cell(w=shared))
+                style.call(grad, ModuleWith(w=shared), b=ModuleWith(w=shared))
 
 
-@law(passages(transforms=TRANSPARENT), examples=14)
-def test_gradients_pass_through_other_transforms(passage: Passage) -> None:
+@law(transforms(among=TRANSPARENT), examples=14)
+def test_gradients_pass_through_other_transforms(transform: Transform) -> None:
     """Differentiating a transformed function gives the plain function's gradient and updates."""
-    case, style = Product(), passage.style
+    case, style = Product(), transform.style
     model, other, x = case.arguments()
     with style.defaults():
-        f = passage.around(lambda a, b, x: case.run(a, b, x))
+        f = transform.around(lambda a, b, x: case.run(a, b, x))
         grads = style.apply(nnx.grad, f, argnums=(0, 1, 2))(model, other, x)
     expected = [slopes(case, argnum, everything=not style.updates) for argnum in range(3)]
     assert_close([values(grad) for grad in grads], expected)
@@ -169,7 +169,7 @@ def test_linearisation_equals_the_hand_derivative(
     primals, y = function.arguments(), product(function.factors, POINT)
 
     def extra(y: Any) -> Any:
-        return Cell(held=nnx.Cache(y)) if aux == "module" else y
+        return ModuleWith(held=nnx.Cache(y)) if aux == "module" else y
 
     def f(*args: Any) -> Any:
         y = function.run(*args)

@@ -12,22 +12,22 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.meshes import on_grid
 from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
-from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.prefixes import by_type
-from nnx_verify.models.transforms.programs import Cell, Program, on_host
+from nnx_verify.models.transforms.programs import ModuleWith, Program, on_host
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import (
     FILTERING_MODES,
     WITHOUT_UPDATES,
-    count_passages,
+    count_transforms,
     modes_of,
     one_of,
-    passages,
     styles,
+    transforms,
 )
 
 JITS = ["jit", "jit_partial"]
@@ -62,7 +62,7 @@ def test_static_arguments_stay_python_values(
     def f(first: Any, second: Any, third: Any) -> Any:
         rest = [first, second, third]
         label = rest.pop(position)
-        return Cell(y=nnx.Param(accumulate(*rest)), label=label)
+        return ModuleWith(y=nnx.Param(accumulate(*rest)), label=label)
 
     def play(g: Any, array: Any) -> Any:
         arguments = [counter(array), array([1, 1])]
@@ -78,19 +78,19 @@ def test_static_arguments_stay_python_values(
 
 
 @law(
-    passages(transforms=JITS),
+    transforms(among=JITS),
     st.sampled_from(["nothing", "donate_argnums", "donate_argnames"]),
     st.booleans(),
-    examples=4 * count_passages(JITS),
+    examples=4 * count_transforms(JITS),
 )
-def test_a_donated_module_stays_usable(passage: Passage, donated: str, listed: bool) -> None:
+def test_a_donated_module_stays_usable(transform: Transform, donated: str, listed: bool) -> None:
     """Donating a module uses up its old buffers and gives it new ones, written or not."""
-    model, plain, x, style = counter(), counter(on_host), on_host([1, 1]), passage.style
+    model, plain, x, style = counter(), counter(on_host), on_host([1, 1]), transform.style
     old = read(model.total)
     which = 0 if donated == "donate_argnums" else "model"
     options = {} if donated == "nothing" else {donated: (which,) if listed else which}
     with style.defaults():
-        if passage.transform == "jit_partial":
+        if transform.name == "jit_partial":
             step = nnx.jit_partial(accumulate, model, **options, **style.keywords)
         else:
             jitted = style.apply(nnx.jit, accumulate, **options)
@@ -101,23 +101,23 @@ def test_a_donated_module_stays_usable(passage: Passage, donated: str, listed: b
 
 
 @law(
-    passages(transforms=JITS, modes=FILTERING_MODES),
+    transforms(among=JITS, modes=FILTERING_MODES),
     st.booleans(),
-    examples=2 * count_passages(JITS),
+    examples=2 * count_transforms(JITS),
 )
-def test_shardings_place_each_variable(passage: Passage, split: bool) -> None:
+def test_shardings_place_each_variable(transform: Transform, split: bool) -> None:
     """Written Variables and results lie as `in_shardings` and `out_shardings` ask."""
-    model, plain, x, style = counter(), counter(on_host), on_host([1, 1]), passage.style
+    model, plain, x, style = counter(), counter(on_host), on_host([1, 1]), transform.style
     asked = {nnx.Param: on_grid("cols" if split else "rows"), nnx.BatchStat: on_grid("rows")}
 
     def f(model: Any, x: Any) -> Any:
         y = accumulate(model, x)
-        return Cell(weight=nnx.Param(y), total=nnx.BatchStat(y + x))
+        return ModuleWith(weight=nnx.Param(y), total=nnx.BatchStat(y + x))
 
     with style.defaults():
         prefix = by_type(style, model, asked, nnx.StateSharding)
         options = {"in_shardings": (prefix, on_grid()), "out_shardings": prefix}
-        if passage.transform == "jit_partial":
+        if transform.name == "jit_partial":
             made = nnx.jit_partial(f, model, **options, **style.keywords)(x)
         else:
             made = style.apply(nnx.jit, f, **options)(model, x)
@@ -131,7 +131,7 @@ def test_jit_decorates_methods(style: Style) -> None:
     """A jitted method gets its instance as `self`, whether looked up on it or on the class."""
     with style.defaults():
 
-        class Counter(Cell):
+        class Counter(ModuleWith):
             step = style.apply(nnx.jit, accumulate)
 
         model, plain = counter(kind=Counter), counter(on_host)
@@ -141,12 +141,12 @@ def test_jit_decorates_methods(style: Style) -> None:
 
 
 @law(
-    passages(transforms=[*JITS, "cached_partial"]),
+    transforms(among=[*JITS, "cached_partial"]),
     st.lists(st.sampled_from(["call", "write"]), min_size=2, max_size=5).map(tuple),
-    examples=2 * count_passages([*JITS, "cached_partial"]),
+    examples=2 * count_transforms([*JITS, "cached_partial"]),
 )
 def test_calls_follow_outside_writes_without_retracing(
-    passage: Passage, events: tuple[str, ...]
+    transform: Transform, events: tuple[str, ...]
 ) -> None:
     """Each call sees the values that the module has by then, and only the first one traces."""
     model, plain, x, traces = counter(), counter(on_host), on_host([1, 1]), []
@@ -155,13 +155,13 @@ def test_calls_follow_outside_writes_without_retracing(
         traces.append(1)
         return accumulate(model, x)
 
-    with passage.style.defaults():
-        if passage.transform == "jit_partial":
-            step = nnx.jit_partial(f, model, **passage.style.keywords)
+    with transform.style.defaults():
+        if transform.name == "jit_partial":
+            step = nnx.jit_partial(f, model, **transform.style.keywords)
         else:
-            step = partial(passage.style.apply(nnx.jit, f), model)
-        if passage.transform == "cached_partial":
-            step = nnx.cached_partial(step.func, model, **passage.style.keywords)
+            step = partial(transform.style.apply(nnx.jit, f), model)
+        if transform.name == "cached_partial":
+            step = nnx.cached_partial(step.func, model, **transform.style.keywords)
         for index, event in enumerate(["call", *events, "call"]):
             if event == "call":
                 assert_same(step(x), accumulate(plain, x))
@@ -183,9 +183,9 @@ def test_calls_follow_outside_writes_without_retracing(
 def test_static_attributes_are_seen_and_kept(style: Style, labels: tuple[Any, ...]) -> None:
     """One jitted function serves modules that differ in a static attribute, and changes none."""
     with style.defaults():
-        jitted = style.apply(nnx.jit, lambda model: Cell(label=model.label))
+        jitted = style.apply(nnx.jit, lambda model: ModuleWith(label=model.label))
         for label in labels:
-            model = Cell(label=label)
+            model = ModuleWith(label=label)
             assert jitted(model).label == label
             assert_same(repr(model.label), repr(label))
 
@@ -195,12 +195,12 @@ def test_jit_partial_follows_or_refuses_later_variables(style: Style) -> None:
     """A module passed to a `jit_partial` at call time is updated, or else refused."""
     program = Program()
     with style.defaults(), suppress(ValueError):
-        got = program.play(
+        got = program.effects_of(
             lambda a, b, x: style.call(
                 nnx.jit_partial(program.function(), a, **style.keywords), b=b, x=x
             )
         )
-        assert_alike(got, program.play(program.run, on_host))
+        assert_alike(got, program.effects_of(program.run, on_host))
 
 
 @law(one_of(modes_of("jit_partial")), examples=2, needs=["nnx.jit_partial"])

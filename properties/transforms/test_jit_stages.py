@@ -10,13 +10,13 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
+from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline
-from nnx_verify.models.transforms.passages import Passage, Trip
-from nnx_verify.models.transforms.programs import Cell, Program, on_host
+from nnx_verify.models.transforms.programs import ModuleWith, Program, on_host
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
-from nnx_verify.strategies.transforms import count_passages, passages, trips
+from nnx_verify.strategies.transforms import count_transforms, transformed_calls, transforms
 
 JITS = ["jit", "jit_partial"]
 STAGES = "nnx.jit.lower"
@@ -26,42 +26,47 @@ COMPILED_FACTS = [
 ]
 
 
-def stage(passage: Passage, f: Any, method: str, **arguments: Any) -> tuple[Any, Any]:
+def stage(transform: Transform, f: Any, method: str, **arguments: Any) -> tuple[Any, Any]:
     """What `method` of the jitted `f` returns, and a way to give a later stage the arguments."""
-    style = passage.style
-    if passage.transform == "jit":
+    style = transform.style
+    if transform.name == "jit":
         jitted = style.apply(nnx.jit, f)
     else:
         *bound, last = arguments
         jitted = nnx.jit_partial(f, *map(arguments.get, bound), **style.keywords)
         arguments = {last: arguments[last]}
-    call: Any = partial(style.call, **arguments)
-    return call(getattr(jitted, method)), call
+    invoke: Any = partial(style.call, **arguments)
+    return invoke(getattr(jitted, method)), invoke
 
 
-@law(trips(transforms=JITS), st.booleans(), examples=3 * count_passages(JITS), needs=[STAGES])
-def test_compiled_function_equals_plain_python(trip: Trip, trace_first: bool) -> None:
+@law(
+    transformed_calls(among=JITS),
+    st.booleans(),
+    examples=3 * count_transforms(JITS),
+    needs=[STAGES],
+)
+def test_compiled_function_equals_plain_python(call: TransformedCall, trace_first: bool) -> None:
     """Lowering and compiling change nothing, and calling the result is the plain call."""
 
     def ahead_of_time(a: Any, b: Any, x: Any) -> Any:
         method = "trace" if trace_first else "lower"
-        staged, call = stage(trip.outer, trip.program.function(), method, a=a, b=b, x=x)
+        staged, invoke = stage(call.outer, call.program.function(), method, a=a, b=b, x=x)
         compiled = (staged.lower() if trace_first else staged).compile()
-        assert_alike((a, b, x), trip.program.arguments(on_host))
-        return call(compiled)
+        assert_alike((a, b, x), call.program.arguments(on_host))
+        return invoke(compiled)
 
-    with trip.outer.style.defaults():
-        assert_alike(trip.program.play(ahead_of_time), trip.plain())
+    with call.outer.style.defaults():
+        assert_alike(call.program.effects_of(ahead_of_time), call.plain())
 
 
-@law(trips(transforms=JITS), examples=3 * count_passages(JITS), needs=[STAGES])
-def test_jitted_eval_shape_changes_nothing(trip: Trip) -> None:
+@law(transformed_calls(among=JITS), examples=3 * count_transforms(JITS), needs=[STAGES])
+def test_jitted_eval_shape_changes_nothing(call: TransformedCall) -> None:
     """A jitted function's `eval_shape` outlines its result and leaves the arguments alone."""
-    a, b, x = trip.program.arguments()
-    with trip.outer.style.defaults():
-        shapes, _ = stage(trip.outer, trip.program.function(), "eval_shape", a=a, b=b, x=x)
-    assert_same(outline(shapes), outline(trip.plain()["out"][0]))
-    assert_alike((a, b, x), trip.program.arguments(on_host))
+    a, b, x = call.program.arguments()
+    with call.outer.style.defaults():
+        shapes, _ = stage(call.outer, call.program.function(), "eval_shape", a=a, b=b, x=x)
+    assert_same(outline(shapes), outline(call.plain()["out"][0]))
+    assert_alike((a, b, x), call.program.arguments(on_host))
 
 
 @law(
@@ -73,36 +78,36 @@ def test_jitted_eval_shape_changes_nothing(trip: Trip) -> None:
 def test_every_stage_refuses_sharing_in_tree_mode(method: str, named: bool) -> None:
     """In tree mode, shared Variables are refused ahead of time as they are in a call."""
     a, b, x = Program(shared="variable").arguments()
-    passage = Passage("jit", Style("tree", named=named))
-    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)alias|duplicate|shared"):
-        stage(passage, Program().function(), method, a=a, b=b, x=x)
+    transform = Transform("jit", Style("tree", named=named))
+    with transform.style.defaults(), pytest.raises(ValueError, match=r"(?i)alias|duplicate|shared"):
+        stage(transform, Program().function(), method, a=a, b=b, x=x)
 
 
-@law(passages(transforms=JITS), examples=count_passages(JITS), needs=[STAGES])
-def test_lowering_options_take_effect(passage: Passage) -> None:
+@law(transforms(among=JITS), examples=count_transforms(JITS), needs=[STAGES])
+def test_lowering_options_take_effect(transform: Transform) -> None:
     """A lowering is shown in the dialect, with the detail and for the platform that are asked."""
-    with passage.style.defaults():
-        traced, _ = stage(passage, accumulate, "trace", model=counter(), x=on_host([1, 1]))
+    with transform.style.defaults():
+        traced, _ = stage(transform, accumulate, "trace", model=counter(), x=on_host([1, 1]))
         lowered = traced.lower()
         assert "stablehlo." in lowered.as_text() and "loc(" not in lowered.as_text()
         assert "loc(" in lowered.as_text(debug_info=True)
         assert "HloModule" in lowered.as_text("hlo")
         assert "HloModule" in lowered.compiler_ir("hlo").as_hlo_text()
         sine = stage(
-            passage,
+            transform,
             lambda m, x: jax.lax.platform_dependent(x, tpu=jnp.sin, default=jnp.cos),
             "trace",
-            m=Cell(),
+            m=ModuleWith(),
             x=on_host([1, 1]),
         )[0]
         assert "stablehlo.sine" in sine.lower(lowering_platforms=("tpu",)).as_text()
         assert "accumulate" in lowered.as_text()
 
 
-@law(passages(transforms=JITS), st.sampled_from(COMPILED_FACTS), examples=11, needs=[STAGES])
-def test_compiled_function_describes_itself(passage: Passage, fact: str) -> None:
+@law(transforms(among=JITS), st.sampled_from(COMPILED_FACTS), examples=11, needs=[STAGES])
+def test_compiled_function_describes_itself(transform: Transform, fact: str) -> None:
     """The descriptions that JAX's compiled functions offer can be read from NNX's."""
-    with passage.style.defaults():
-        lowered, _ = stage(passage, accumulate, "lower", model=counter(), x=on_host([1, 1]))
+    with transform.style.defaults():
+        lowered, _ = stage(transform, accumulate, "lower", model=counter(), x=on_host([1, 1]))
         described = getattr(lowered.compile(), fact)
     assert (described() if callable(described) else described) is not None

@@ -8,9 +8,9 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.outlines import assert_alike
-from nnx_verify.models.transforms.passages import Passage
-from nnx_verify.models.transforms.programs import Cell, Program, concrete, held, on_host
+from nnx_verify.models.transforms.programs import ModuleWith, Program, concrete, held, on_host
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import is_array
 from nnx_verify.strategies.transforms import STRUCTURE_EDITS, programs
@@ -18,7 +18,7 @@ from nnx_verify.strategies.transforms import STRUCTURE_EDITS, programs
 INNER = "nnx.from_tree(is_inner)"
 
 
-@law(programs(under=[Passage("jit")]), st.sampled_from([None, 0, (1, 1, None)]), examples=12)
+@law(programs(under=[Transform("jit")]), st.sampled_from([None, 0, (1, 1, None)]), examples=12)
 def test_to_tree_and_from_tree_round_trip(program: Program, prefix: Any) -> None:
     """`to_tree` leaves only arrays as leaves, and `from_tree` rebuilds the same graph."""
     options = {} if prefix is None else {"prefix": prefix}
@@ -29,7 +29,7 @@ def test_to_tree_and_from_tree_round_trip(program: Program, prefix: Any) -> None
 
 
 @law(
-    programs(under=[Passage("jit")], edits=STRUCTURE_EDITS),
+    programs(under=[Transform("jit")], edits=STRUCTURE_EDITS),
     st.booleans(),
     examples=10,
     needs=[INNER],
@@ -45,7 +45,7 @@ def test_a_transform_made_of_them_equals_plain_python(program: Program, prefixed
             pure = nnx.to_tree((inner, program.run(*inner)), **tagged)
             return nnx.from_tree(pure, is_inner=False, **tagged)[1]
 
-    assert_alike(program.play(lifted), program.play(program.run, on_host))
+    assert_alike(program.effects_of(lifted), program.effects_of(program.run, on_host))
 
 
 @law(st.booleans(), st.sampled_from([None, ("p", "q")]), examples=8)
@@ -60,7 +60,7 @@ def test_callbacks_get_each_node_with_its_prefix(everything: bool, prefix: Any) 
     options = ({"prefix": prefix} if prefix else {}) | (
         {"map_non_graph_nodes": True} if everything else {}
     )
-    tree = Cell(held=nnx.Param(concrete(1))), concrete(2)
+    tree = ModuleWith(held=nnx.Param(concrete(1))), concrete(2)
     nnx.to_tree(tree, split_fn=note, **options)
     nnx.from_tree(nnx.to_tree(tree), merge_fn=note, **options)
     assert_same(

@@ -12,21 +12,21 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.calls import Transform
+from nnx_verify.models.transforms.mapped_steps import MappedStep
 from nnx_verify.models.transforms.meshes import devices
 from nnx_verify.models.transforms.outlines import outline, traced
-from nnx_verify.models.transforms.passages import Passage
-from nnx_verify.models.transforms.programs import Cell, held, hold
+from nnx_verify.models.transforms.programs import ModuleWith, held, hold
 from nnx_verify.models.transforms.styles import Style
-from nnx_verify.models.transforms.sweeps import Sweep
 from nnx_verify.plugin.declarations import law
-from nnx_verify.reference.transforms import sweep
+from nnx_verify.reference.transforms import python_loop
 from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import (
     WITHOUT_UPDATES,
     holders,
-    passages,
+    mapped_steps,
     styles,
-    sweeps,
+    transforms,
 )
 
 ROWS = np.float32([[1, 2, 3], [4, 5, 6]])
@@ -34,22 +34,22 @@ ROWS = np.float32([[1, 2, 3], [4, 5, 6]])
 
 @law(
     each={
-        "vmap": Row(sweeps(transform="vmap"), examples=18),
-        "pmap": Row(sweeps(transform="pmap"), examples=6),
-        "scan": Row(sweeps(transform="scan", modes=["updates"]), examples=20),
+        "vmap": Row(mapped_steps(transform="vmap"), examples=18),
+        "pmap": Row(mapped_steps(transform="pmap"), examples=6),
+        "scan": Row(mapped_steps(transform="scan", modes=["updates"]), examples=20),
         "scan_without_updates": Row(
-            sweeps(transform="scan", modes=WITHOUT_UPDATES),
+            mapped_steps(transform="scan", modes=WITHOUT_UPDATES),
             examples=12,
             needs=["nnx.scan without updates"],
         ),
     }
 )
-def test_equals_the_python_loop(case: Sweep) -> None:
+def test_equals_the_python_loop(case: MappedStep) -> None:
     """Results and state are the loop's, whichever axis each Variable, argument and result has."""
     # scan may refuse a write to what it broadcasts, but not drop it.
     refusable = case.transform == "scan" and case.total is None
     with suppress(ValueError) if refusable else nullcontext():
-        assert_same(case.transformed(), sweep(case, case.start()))
+        assert_same(case.transformed(), python_loop(case, case.start()))
 
 
 @law(styles(transform="scan"), holders(), st.sampled_from([0, 1]), examples=6)
@@ -96,59 +96,59 @@ def test_scan_stacks_what_each_step_adds(carried: str, axis: int) -> None:
         model.seen = nnx.Intermediate(x * read(model.weight))
         return carry
 
-    model = Cell(weight=nnx.Param(on_device(2)))
-    carry = Cell(held=nnx.Param(on_device(0))) if carried == "module" else on_device(0)
+    model = ModuleWith(weight=nnx.Param(on_device(2)))
+    carry = ModuleWith(held=nnx.Param(on_device(0))) if carried == "module" else on_device(0)
     axes = nnx.StateAxes({nnx.Intermediate: axis, ...: nnx.Carry})
     nnx.scan(step, in_axes=(axes, nnx.Carry, 0), out_axes=nnx.Carry)(model, carry, on_device(ROWS))
     assert_same(read(model.seen), np.moveaxis(2 * ROWS, 0, axis))
 
 
 @law(
-    passages(transforms=["vmap", "pmap"], modes=WITHOUT_UPDATES),
+    transforms(among=["vmap", "pmap"], modes=WITHOUT_UPDATES),
     st.sampled_from([0, 1, None]),
     examples=8,
     needs=["nnx.prefix"],
 )
-def test_keyword_arguments_are_mapped_on_axis_zero(passage: Passage, axis: int | None) -> None:
+def test_keyword_arguments_are_mapped_on_axis_zero(transform: Transform, axis: int | None) -> None:
     """Without graph updates, as in JAX, `in_axes` does not reach arguments passed by name."""
     rows = ROWS[: len(devices())]
 
     def f(x: Any, model: Any) -> None:
         write(model.held, read(model.held) + x)
 
-    model = Cell(held=nnx.Param(on_device(rows)))
+    model = ModuleWith(held=nnx.Param(on_device(rows)))
     x = rows[0] if axis is None else np.moveaxis(rows, 0, axis)
-    with passage.style.defaults():
-        passage.style.apply(getattr(nnx, passage.transform), f, in_axes=axis)(x, model=model)
+    with transform.style.defaults():
+        transform.style.apply(getattr(nnx, transform.name), f, in_axes=axis)(x, model=model)
     assert_same(read(model.held), rows + (rows[0] if axis is None else rows))
 
 
-@law(passages(transforms=["vmap", "pmap"]), examples=6)
-def test_collectives_reach_the_state(passage: Passage) -> None:
+@law(transforms(among=["vmap", "pmap"]), examples=6)
+def test_collectives_reach_the_state(transform: Transform) -> None:
     """A sum over `axis_name` can be stored in a Variable that all members share."""
     rows = ROWS[: len(devices())]
 
     def f(model: Any, x: Any) -> None:
         write(model.held, jax.lax.psum(x, "members"))
 
-    model = Cell(held=nnx.BatchStat(on_device([0, 0, 0])))
-    with passage.style.defaults():
-        lift = getattr(nnx, passage.transform)
-        passage.style.apply(lift, f, in_axes=(None, 0), axis_name="members")(model, rows)
+    model = ModuleWith(held=nnx.BatchStat(on_device([0, 0, 0])))
+    with transform.style.defaults():
+        lift = getattr(nnx, transform.name)
+        transform.style.apply(lift, f, in_axes=(None, 0), axis_name="members")(model, rows)
     assert_same(read(model.held), rows.sum(0))
 
 
 @law(styles(), examples=3)
 def test_vmap_refuses_to_share_what_differs(style: Style) -> None:
     """Writing each member's own value to a Variable that all of them share is an error."""
-    model = Cell(held=nnx.BatchStat(on_device([0, 0, 0])))
+    model = ModuleWith(held=nnx.BatchStat(on_device([0, 0, 0])))
     with style.defaults(), pytest.raises(ValueError):
         style.apply(nnx.vmap, lambda m, x: write(m.held, x), in_axes=(None, 0))(model, ROWS)
     assert_same(read(model.held), np.zeros(3, np.float32))
 
 
-@law(passages(transforms=["vmap", "scan"]), st.sampled_from([0, 1]), examples=4)
-def test_each_member_draws_from_its_own_key(passage: Passage, calls: int) -> None:
+@law(transforms(among=["vmap", "scan"]), st.sampled_from([0, 1]), examples=4)
+def test_each_member_draws_from_its_own_key(transform: Transform, calls: int) -> None:
     """Mapped over stacked streams, each member draws what its own stream would."""
 
     def draw(rngs: Any) -> Any:
@@ -159,9 +159,9 @@ def test_each_member_draws_from_its_own_key(passage: Passage, calls: int) -> Non
     stacked = nnx.Rngs(noise=jax.random.wrap_key_data(keys[0]))
     write(stacked.noise.key, jax.random.wrap_key_data(keys))
     write(stacked.noise.count, on_device([0, 0], np.uint32))
-    with passage.style.defaults():
-        lift = getattr(nnx, passage.transform)
-        mapped = passage.style.apply(lift, draw, in_axes=(0,), out_axes=0)
+    with transform.style.defaults():
+        lift = getattr(nnx, transform.name)
+        mapped = transform.style.apply(lift, draw, in_axes=(0,), out_axes=0)
         for _ in range(1 + calls):
             assert_same(mapped(stacked), np.stack([draw(single) for single in singles]))
 
@@ -181,7 +181,7 @@ def test_consistent_aliases_stay_shared(style: Style, transform: str, holder: st
 
     def run() -> Any:
         shared = nnx.Param(on_device(np.ones((1, 1))))
-        pair = Cell(held=shared), hold(holder.replace("buffered", "module"), shared)
+        pair = ModuleWith(held=shared), hold(holder.replace("buffered", "module"), shared)
         before = outline(pair)
         style.apply(getattr(nnx, transform), f, in_axes=(1, 1), out_axes=0)(*pair)
         assert_same(outline(pair), before)

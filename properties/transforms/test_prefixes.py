@@ -12,19 +12,19 @@ from jax.sharding import PartitionSpec
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import read
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.meshes import grid, on_grid
-from nnx_verify.models.transforms.passages import Passage
-from nnx_verify.models.transforms.programs import Cell, held, hold
+from nnx_verify.models.transforms.programs import ModuleWith, held, hold
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import (
     FILTERING_MODES,
     WITHOUT_UPDATES,
-    count_passages,
+    count_transforms,
     modes_of,
     one_of,
-    passages,
     styles,
+    transforms,
 )
 
 PREFIXED = ["vmap", "pmap", "scan", "jit", "shard_map", "transform_metadata"]
@@ -40,8 +40,8 @@ def choices(transform: str) -> tuple[Any, Any]:
     return 0, 1
 
 
-def with_prefixes(passage: Passage, f: Any, ins: Any, outs: Any) -> Any:
-    name, style = passage.transform, passage.style
+def with_prefixes(transform: Transform, f: Any, ins: Any, outs: Any) -> Any:
+    name, style = transform.name, transform.style
     match name:
         case "jit":
             return style.apply(nnx.jit, f, in_shardings=ins, out_shardings=outs)
@@ -63,42 +63,42 @@ def square(transform: str) -> Any:
 
 
 @law(
-    passages(transforms=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
+    transforms(among=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
     st.sampled_from(["module", "nested", "same"]),
-    examples=2 * count_passages([*PREFIXED, "jit_partial"], GRAPH_MODES),
+    examples=2 * count_transforms([*PREFIXED, "jit_partial"], GRAPH_MODES),
 )
-def test_arguments_that_disagree_on_an_alias_are_refused(passage: Passage, second: str) -> None:
+def test_arguments_that_disagree_on_an_alias_are_refused(transform: Transform, second: str) -> None:
     """A Variable that two arguments share cannot have two axes or two shardings."""
-    one, other = choices(passage.transform)
-    a = Cell(held=square(passage.transform))
+    one, other = choices(transform.name)
+    a = ModuleWith(held=square(transform.name))
     b = a if second == "same" else hold(second, a.held)
-    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
-        with_prefixes(passage, lambda a, b: (), (one, other), one)(a, b)
+    with transform.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
+        with_prefixes(transform, lambda a, b: (), (one, other), one)(a, b)
 
 
 @law(
-    passages(transforms=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
+    transforms(among=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
     st.sampled_from([True, True, False]),
-    examples=2 * count_passages(PREFIXED, GRAPH_MODES),
+    examples=2 * count_transforms(PREFIXED, GRAPH_MODES),
 )
-def test_results_that_disagree_on_an_alias_are_refused(passage: Passage, new: bool) -> None:
+def test_results_that_disagree_on_an_alias_are_refused(transform: Transform, new: bool) -> None:
     """A returned Variable cannot have another axis or sharding than its alias has."""
-    one, other = choices(passage.transform)
+    one, other = choices(transform.name)
 
     def f(a: Any) -> Any:
         shared = nnx.Param(read(a.held)) if new else a.held
-        return Cell(held=shared), Cell(held=shared)
+        return ModuleWith(held=shared), ModuleWith(held=shared)
 
     outs = (one if new else other), other
-    with passage.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
-        with_prefixes(passage, f, (one,), outs)(Cell(held=square(passage.transform)))
+    with transform.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
+        with_prefixes(transform, f, (one,), outs)(ModuleWith(held=square(transform.name)))
 
 
 @law(styles(modes=GRAPH_MODES), st.booleans(), examples=4, needs=["nnx.prefix"])
 def test_filters_that_disagree_on_an_alias_are_refused(style: Style, agree: bool) -> None:
     """Two arguments may share a Variable just when their filters give it the same axis."""
-    a = Cell(held=square("vmap"))
-    b = Cell(held=a.held, own=nnx.BatchStat(on_device(0)))
+    a = ModuleWith(held=square("vmap"))
+    b = ModuleWith(held=a.held, own=nnx.BatchStat(on_device(0)))
     first, second = {nnx.Param: 0}, {nnx.Param: 0 if agree else 1, ...: None}
     with style.defaults():
         if style.updates:
@@ -117,39 +117,42 @@ def test_filters_that_disagree_on_an_alias_are_refused(style: Style, agree: bool
 
 
 @law(
-    passages(transforms=[*PREFIXED[:-1], "jit_partial"], modes=WITHOUT_UPDATES),
-    examples=count_passages([*PREFIXED[:-1], "jit_partial"], WITHOUT_UPDATES),
+    transforms(among=[*PREFIXED[:-1], "jit_partial"], modes=WITHOUT_UPDATES),
+    examples=count_transforms([*PREFIXED[:-1], "jit_partial"], WITHOUT_UPDATES),
     needs=["refusal of wrong prefixes"],
 )
-def test_filters_need_graph_updates(passage: Passage) -> None:
+def test_filters_need_graph_updates(transform: Transform) -> None:
     """`StateAxes` and `StateSharding` are refused by name where there are no graph updates."""
-    one, _ = choices(passage.transform)
+    one, _ = choices(transform.name)
     kind = nnx.StateAxes if isinstance(one, int) else nnx.StateSharding
     for ins, outs in [((kind({...: one}),), one), ((one,), kind({...: one}))]:
-        with passage.style.defaults(), pytest.raises(ValueError, match=kind.__name__):
-            copy = with_prefixes(passage, lambda a: Cell(held=nnx.Param(read(a.held))), ins, outs)
-            copy(Cell(held=square(passage.transform)))
+        with transform.style.defaults(), pytest.raises(ValueError, match=kind.__name__):
+            copy = with_prefixes(
+                transform, lambda a: ModuleWith(held=nnx.Param(read(a.held))), ins, outs
+            )
+            copy(ModuleWith(held=square(transform.name)))
 
 
-@law(passages(transforms=PREFIXED), examples=count_passages(PREFIXED), needs=["nnx.prefix"])
-def test_prefixes_of_another_mode_are_refused(passage: Passage) -> None:
+@law(transforms(among=PREFIXED), examples=count_transforms(PREFIXED), needs=["nnx.prefix"])
+def test_prefixes_of_another_mode_are_refused(transform: Transform) -> None:
     """A prefix that is a Variable, or that `nnx.prefix` made for another mode, is refused."""
-    one, _ = choices(passage.transform)
-    model, style = Cell(held=square(passage.transform)), passage.style
+    one, _ = choices(transform.name)
+    model, style = ModuleWith(held=square(transform.name)), transform.style
     wrong = [nnx.Param(one)]
     wrong += [nnx.prefix(model, {...: one}, graph=False)] if style.graph else []
     wrong += [] if style.mode == "graph" else [nnx.prefix(model, {...: one}, graph=True)]
     for prefix in wrong:
         for ins, outs in [((prefix,), one), ((one,), prefix)]:
             with style.defaults(), pytest.raises(ValueError, match=r"(?i)prefixes"):
-                with_prefixes(passage, lambda a: a, ins, outs)
+                with_prefixes(transform, lambda a: a, ins, outs)
 
 
 @law(styles(modes=WITHOUT_UPDATES), st.booleans(), examples=8, needs=["nnx.prefix"])
 def test_prefix_asks_about_each_variable_by_its_path(style: Style, as_function: bool) -> None:
     """`nnx.prefix` takes the first filter that matches, or calls a function with each path."""
-    model = Cell(
-        a=nnx.Param(on_device(0)), b=Cell(c=nnx.Param(on_device(0)), d=nnx.Cache(on_device(0)))
+    model = ModuleWith(
+        a=nnx.Param(on_device(0)),
+        b=ModuleWith(c=nnx.Param(on_device(0)), d=nnx.Cache(on_device(0))),
     )
     by_path = {("a",): 1, ("b", "c"): 2, ("b", "d"): 3}
     filters = {nnx.PathContains("c"): 2, nnx.Param: 1, ...: 3}
@@ -160,7 +163,9 @@ def test_prefix_asks_about_each_variable_by_its_path(style: Style, as_function: 
         )
         with pytest.raises(ValueError):
             nnx.prefix(model, {nnx.Param: 0}, **mode)
-    assert_same([jax.tree.leaves(prefix), isinstance(prefix, Cell)], [[1, 2, 3], not style.graph])
+    assert_same(
+        [jax.tree.leaves(prefix), isinstance(prefix, ModuleWith)], [[1, 2, 3], not style.graph]
+    )
 
 
 @law(
@@ -223,8 +228,8 @@ def test_scan_refuses_another_module_as_its_carry(style: Style) -> None:
     """`scan` says why a body may not hand on a new module in place of the one that it got."""
 
     def rebuild(model: Any) -> Any:
-        return Cell(held=nnx.Param(read(model.held)))
+        return ModuleWith(held=nnx.Param(read(model.held)))
 
     with style.defaults(), pytest.raises(ValueError, match=r"references|identity"):
         scanned = style.apply(nnx.scan, rebuild, in_axes=nnx.Carry, out_axes=nnx.Carry, length=2)
-        scanned(Cell(held=square("scan")))
+        scanned(ModuleWith(held=square("scan")))

@@ -17,7 +17,7 @@ from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.annotations import Annotation
 from nnx_verify.models.transforms.meshes import grid, on_grid
 from nnx_verify.models.transforms.prefixes import by_type
-from nnx_verify.models.transforms.programs import Cell
+from nnx_verify.models.transforms.programs import ModuleWith
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import FILTERING_MODES, annotations, styles
@@ -98,7 +98,7 @@ def test_rules_that_disagree_are_refused(local: str) -> None:
     """A name that the context and the Variable send to different mesh axes is an error."""
     with eager_sharding(False), nnx.logical_axis_rules((("embed", "rows"),)):
         names = {sharding_key(): ("embed",), "sharding_rules": (("embed", local),)}
-        state = nnx.state(Cell(held=nnx.Param(on_device([1, 2]), **names)))
+        state = nnx.state(ModuleWith(held=nnx.Param(on_device([1, 2]), **names)))
         with nullcontext() if local == "rows" else pytest.raises(ValueError):
             assert read(nnx.get_partition_spec(state)["held"]) == PartitionSpec("rows")
 
@@ -111,7 +111,7 @@ def test_rules_that_disagree_are_refused(local: str) -> None:
 )
 def test_shard_map_equals_the_whole_computation(style: Style, split: bool) -> None:
     """Done shard by shard and summed over the mesh, a step has the whole one's effects."""
-    model = Cell(
+    model = ModuleWith(
         weight=nnx.Param(on_device(SQUARE if split else SQUARE[0])),
         total=nnx.BatchStat(on_device(SQUARE[1])),
     )
@@ -120,7 +120,7 @@ def test_shard_map_equals_the_whole_computation(style: Style, split: bool) -> No
     def f(model: Any, x: Any) -> Any:
         y = read(model.weight) * x
         write(model.total, read(model.total) + jax.lax.psum(y.sum(0), "rows"))
-        return Cell(weight=nnx.Param(y), total=nnx.BatchStat(read(model.total) + 1))
+        return ModuleWith(weight=nnx.Param(y), total=nnx.BatchStat(read(model.total) + 1))
 
     with style.defaults():
         ins = by_type(

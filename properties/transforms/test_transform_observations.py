@@ -10,10 +10,10 @@ from flax import nnx
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import is_variable, read, write
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import outline, traced
-from nnx_verify.models.transforms.passages import Passage
-from nnx_verify.models.transforms.programs import Cell, Program, concrete, held, hold, on_host
+from nnx_verify.models.transforms.programs import ModuleWith, Program, concrete, held, hold, on_host
 from nnx_verify.plugin.declarations import observation
 from nnx_verify.snapshots import values
 
@@ -24,7 +24,7 @@ HOLDERS = ["module", "buffered", "list", "dict", "variable"]
 
 def by_default(transform: str, f: Any) -> Any:
     """`f` under a transform, in whatever mode the release starts in."""
-    return Passage(transform).around(f)
+    return Transform(transform).around(f)
 
 
 @observation(CLASSIC, impact="silent")
@@ -32,8 +32,8 @@ def test_default_mode_of(transform: str) -> dict[str, object]:
     """What a transform does by default with sharing, new attributes and returned arguments."""
 
     def as_in_python(program: Program) -> bool:
-        got = traced(lambda: program.play(by_default(transform, program.function())))
-        return outline(got) == outline(program.play(program.run, on_host))
+        got = traced(lambda: program.effects_of(by_default(transform, program.function())))
+        return outline(got) == outline(program.effects_of(program.run, on_host))
 
     programs = {
         "shared Variable": Program(shared="variable"),
@@ -50,7 +50,7 @@ def test_writes_that_reach_the_caller(transform: str) -> dict[str, object]:
 
     def reaches(holder: str) -> bool:
         program = Program(second=holder)
-        got = program.play(by_default(transform, program.function()))
+        got = program.effects_of(by_default(transform, program.function()))
         return bool(read(got["kept"][1])[0] == 8)
 
     return {holder: outcome(partial(reaches, holder)) for holder in HOLDERS}
@@ -86,7 +86,11 @@ def test_what_grad_differentiates(holder: str) -> dict[str, object]:
 @observation(impact="loud")
 def test_gradient_types() -> dict[str, object]:
     """The types and paths of the gradient of a module, for a positive and a negative `argnums`."""
-    model = counter()
+
+    class Cell(ModuleWith):
+        """In tree mode its name is recorded, so it must stay as stored reports have it."""
+
+    model = counter(kind=Cell)
     grads = {n: nnx.grad(lambda m: read(m.weight)[0], argnums=n)(model) for n in (0, -1)}
     first = jax.tree.leaves(grads[0], is_leaf=is_variable)[0]
     paths = {f"paths for argnums={n}": sorted(values(grad)) for n, grad in grads.items()}
@@ -114,7 +118,7 @@ def test_loop_results_are_the_arguments() -> dict[str, object]:
 @observation(impact="silent")
 def test_scan_with_a_broadcast_module() -> dict[str, object]:
     """What three steps of `scan` leave in, and draw from, a module with `in_axes=None`."""
-    model = Cell(total=nnx.BatchStat(on_device(0)), rngs=nnx.Rngs(0))
+    model = ModuleWith(total=nnx.BatchStat(on_device(0)), rngs=nnx.Rngs(0))
 
     def step(model: Any, x: Any) -> Any:
         write(model.total, read(model.total) + x)

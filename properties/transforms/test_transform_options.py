@@ -7,17 +7,17 @@ from flax import nnx
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import has
+from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.options import (
     OPTIONS,
+    function_for,
+    in_jax,
     looping,
-    namesake,
     operands,
     required,
     setting,
     staged,
-    subject,
 )
-from nnx_verify.models.transforms.passages import Passage
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.rows import Row
@@ -27,7 +27,7 @@ from nnx_verify.strategies.transforms import modes_of, one_of
 def option_row(transform: str) -> Row:
     """Every option in every mode. The decorator form ends in the direct one, so it tries both."""
     cases = [
-        (Passage(transform, Style(mode, decorator=mode != "graph")), option)
+        (Transform(transform, Style(mode, decorator=mode != "graph")), option)
         for mode in modes_of(transform)
         for option in ("none", *OPTIONS[transform])
         if has(f"nnx.{transform}({option})")
@@ -36,27 +36,27 @@ def option_row(transform: str) -> Row:
     return Row(one_of(cases), needs=[arrival], examples=len(cases))
 
 
-def ours(passage: Passage, f: Any, **options: Any) -> Any:
-    match passage.transform:
+def in_nnx(transform: Transform, f: Any, **options: Any) -> Any:
+    match transform.name:
         case "jit_partial":
             return lambda x, y: nnx.jit_partial(f, x, **options)(y)
         case "fori_loop":
             return looping(nnx.fori_loop)(f, **options)
         case "checkify":
             return nnx.checkify(f, **options)
-    return passage.style.apply(getattr(nnx, passage.transform), f, **options)
+    return transform.style.apply(getattr(nnx, transform.name), f, **options)
 
 
 @law(each={name: option_row(name) for name in OPTIONS})
-def test_option_means_what_it_does_in_jax(case: tuple[Passage, str]) -> None:
+def test_option_means_what_it_does_in_jax(case: tuple[Transform, str]) -> None:
     """With an option set or left out, NNX stages the program or raises the error that JAX does."""
-    passage, option = case
-    name = passage.transform
+    transform, option = case
+    name = transform.name
     options = required(name) | ({} if option == "none" else {option: setting(option)})
 
-    def run(transform: Any) -> Any:
-        return transform(subject(name, option), **options)(*operands(name, option))
+    def run(lift: Any) -> Any:
+        return lift(function_for(name, option), **options)(*operands(name, option))
 
-    with passage.style.defaults():
-        got = staged(lambda: run(partial(ours, passage)))
-    assert_same(got, staged(lambda: run(namesake(name))))
+    with transform.style.defaults():
+        got = staged(lambda: run(partial(in_nnx, transform)))
+    assert_same(got, staged(lambda: run(in_jax(name))))

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import read, write
+from nnx_verify.models.transforms.adapters import ADAPTERS, LOOPS
+from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.outlines import outline, traced
-from nnx_verify.models.transforms.passages import LOOPS, PASSAGES, Passage, Trip
-from nnx_verify.models.transforms.programs import Cell, Program, concrete, held
+from nnx_verify.models.transforms.programs import ModuleWith, Program, concrete, held
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
@@ -23,85 +24,85 @@ from nnx_verify.strategies.transforms import (
     TREE_MODE,
     UNLOOPED,
     WITHOUT_UPDATES,
-    count_passages,
+    count_transforms,
     modes_of,
     one_of,
-    passages,
+    transforms,
 )
 
 ALIASING = "(?i)alias|duplicate|shared|the same"
 # The loops take one carry, in which they do not look for aliases.
-CHECKING = [name for name in PASSAGES if name not in ("while_loop", "fori_loop")]
+REFUSING_ALIASES = [name for name in ADAPTERS if name not in ("while_loop", "fori_loop")]
 RETURNING = [*UNLOOPED, "eval_shape", "make_jaxpr"]
 # Called by itself, neither of these opens a new trace level.
-TRACING = [name for name in PASSAGES if name not in ("transform_metadata", "custom_vjp")]
+TRACING = [name for name in ADAPTERS if name not in ("transform_metadata", "custom_vjp")]
 CAPTURING = [name for name in TRACING if name in UNLOOPED]
-METHODICAL = [
+REFUSING_METHODS = [
     *("jit", "remat", "custom_vjp", "checkify", "grad", "value_and_grad", "vjp", "jvp", "vmap"),
     *("pmap", "shard_map", "scan", "eval_shape", "make_jaxpr"),
 ]
 UNABLE_TO_UPDATE = ["jit_partial", "make_jaxpr", "vjp", "jvp"]
 # These keep one mode for their whole life, so they have none to choose.
-CHOOSING = [name for name in UNLOOPED if name not in ("split_inputs", "cached_partial")]
+WITH_MODE_KEYWORDS = [name for name in UNLOOPED if name not in ("split_inputs", "cached_partial")]
 
 
-def insistent(passage: Passage) -> Passage:
-    return replace(passage, style=replace(passage.style, explicit=True, decorator=True))
+def asked_by_keywords(transform: Transform) -> Transform:
+    return replace(transform, style=replace(transform.style, explicit=True, decorator=True))
 
 
 @law(
-    passages(transforms=CHECKING, modes=["tree"]),
+    transforms(among=REFUSING_ALIASES, modes=["tree"]),
     st.sampled_from(["variable", "holder"]),
-    examples=count_passages(CHECKING, ["tree"]),
+    examples=count_transforms(REFUSING_ALIASES, ["tree"]),
     needs=[TREE_MODE],
 )
-def test_tree_mode_refuses_shared_variables(passage: Passage, shared: str) -> None:
+def test_tree_mode_refuses_shared_variables(transform: Transform, shared: str) -> None:
     """In tree mode, arguments that share a Variable are an error."""
     for named in (False, True):
-        by_name = replace(passage, style=replace(passage.style, named=named))
+        by_name = replace(transform, style=replace(transform.style, named=named))
         with pytest.raises(ValueError, match=ALIASING):
-            Trip(by_name, Program(shared=shared)).transformed()
+            TransformedCall(by_name, Program(shared=shared)).transformed()
 
 
 @law(
-    passages(transforms=RETURNING, modes=WITHOUT_UPDATES),
+    transforms(among=RETURNING, modes=WITHOUT_UPDATES),
     st.sampled_from(["argument", "adopter"]),
-    examples=count_passages(RETURNING, WITHOUT_UPDATES),
+    examples=count_transforms(RETURNING, WITHOUT_UPDATES),
     needs=[TREE_MODE],
 )
-def test_returning_an_argument_needs_updates(passage: Passage, returns: str) -> None:
+def test_returning_an_argument_needs_updates(transform: Transform, returns: str) -> None:
     """Without graph updates, returning a Variable that came in as an argument is an error."""
     with pytest.raises(ValueError, match=ALIASING):
-        Trip(passage, Program(returns=returns)).transformed()
+        TransformedCall(transform, Program(returns=returns)).transformed()
 
 
 @law(
-    passages(transforms=CAPTURING, modes=WITHOUT_UPDATES),
-    examples=count_passages(CAPTURING, WITHOUT_UPDATES),
+    transforms(among=CAPTURING, modes=WITHOUT_UPDATES),
+    examples=count_transforms(CAPTURING, WITHOUT_UPDATES),
     needs=["refusal of captured Variables"],
 )
-def test_returning_a_captured_variable_is_refused(passage: Passage) -> None:
+def test_returning_a_captured_variable_is_refused(transform: Transform) -> None:
     """Without graph updates, returning a Variable from the enclosing scope is an error."""
     captured = nnx.Param(concrete([1, 2]))
-    with passage.style.defaults(), pytest.raises(ValueError, match="captured"):
-        passage.around(lambda a, b, x: captured)(*Program().arguments())
+    with transform.style.defaults(), pytest.raises(ValueError, match="captured"):
+        transform.around(lambda a, b, x: captured)(*Program().arguments())
 
 
 @law(
-    passages(transforms=CHOOSING).map(insistent),
-    examples=count_passages(CHOOSING),
+    transforms(among=WITH_MODE_KEYWORDS).map(asked_by_keywords),
+    examples=count_transforms(WITH_MODE_KEYWORDS),
     needs=["config.nnx_graph_updates"],
 )
-def test_keywords_overrule_the_default_mode(passage: Passage) -> None:
+def test_keywords_overrule_the_default_mode(transform: Transform) -> None:
     """`graph` and `graph_updates` decide what a transform accepts, whatever the config says."""
 
     def accepts(program: Program) -> bool:
         with suppress(ValueError):
-            return bool(traced(Trip(passage, program).transformed))
+            return bool(traced(TransformedCall(transform, program).transformed))
         return False
 
     accepted = [accepts(Program(shared="variable")), accepts(Program(returns="argument"))]
-    assert_same(accepted, [passage.style.graph, passage.style.updates])
+    assert_same(accepted, [transform.style.graph, transform.style.updates])
 
 
 @law(
@@ -112,15 +113,17 @@ def test_keywords_overrule_the_default_mode(passage: Passage) -> None:
 )
 def test_a_mode_that_is_not_offered_is_refused(transform: str, explicit: bool) -> None:
     """A transform that has no graph updates refuses them, and does not drop them in silence."""
-    trip = Trip(Passage(transform, Style(explicit=explicit)), Program(edits=("add variable",)))
+    call = TransformedCall(
+        Transform(transform, Style(explicit=explicit)), Program(edits=("add variable",))
+    )
     with suppress(ValueError, NotImplementedError):
-        assert_same(outline(traced(trip.transformed)), outline(trip.plain()))
+        assert_same(outline(traced(call.transformed)), outline(call.plain()))
 
 
-@law(passages(transforms=TRACING), st.booleans(), examples=count_passages(TRACING))
-def test_mutating_a_captured_module_is_refused(passage: Passage, structural: bool) -> None:
+@law(transforms(among=TRACING), st.booleans(), examples=count_transforms(TRACING))
+def test_mutating_a_captured_module_is_refused(transform: Transform, structural: bool) -> None:
     """Changing a module that is not an argument raises, and leaves it as it was."""
-    captured = Cell(held=nnx.Param(concrete([1, 2])))
+    captured = ModuleWith(held=nnx.Param(concrete([1, 2])))
     before = snapshot(captured)
 
     def f(a: Any, b: Any, x: Any) -> Any:
@@ -130,14 +133,14 @@ def test_mutating_a_captured_module_is_refused(passage: Passage, structural: boo
             write(captured.held, x)
         return x
 
-    with passage.style.defaults(), pytest.raises(TraceContextError):
-        passage.around(f)(*Program().arguments())
+    with transform.style.defaults(), pytest.raises(TraceContextError):
+        transform.around(f)(*Program().arguments())
     assert_same(snapshot(captured), before)
 
 
 # In some JAX releases, jax.pmap itself does not recover from an error.
-@law(passages(transforms=[name for name in RUNNING if name != "pmap"]), examples=16)
-def test_an_error_inside_leaves_nothing_behind(passage: Passage) -> None:
+@law(transforms(among=[name for name in RUNNING if name != "pmap"]), examples=16)
+def test_an_error_inside_leaves_nothing_behind(transform: Transform) -> None:
     """An exception passes through a transform, and the next call is none the worse for it."""
     program, mistakes = Program(), [ZeroDivisionError()]
 
@@ -147,13 +150,13 @@ def test_an_error_inside_leaves_nothing_behind(passage: Passage) -> None:
         return program.run(a, b, x)
 
     def retry() -> Any:
-        transformed = passage.around(f)
+        transformed = transform.around(f)
         with pytest.raises(ZeroDivisionError):
-            program.play(transformed)
-        return program.play(transformed)
+            program.effects_of(transformed)
+        return program.effects_of(transformed)
 
-    with passage.style.defaults():
-        assert_same(outline(traced(retry)), outline(Trip(passage).plain()))
+    with transform.style.defaults():
+        assert_same(outline(traced(retry)), outline(TransformedCall(transform).plain()))
 
 
 class Scaler(nnx.Module):
@@ -194,27 +197,27 @@ def test_bound_methods_are_current_or_refused(transform: str, wrapped: bool) -> 
 
 
 @law(
-    passages(transforms=METHODICAL),
+    transforms(among=REFUSING_METHODS),
     st.booleans(),
-    examples=count_passages(METHODICAL),
+    examples=count_transforms(REFUSING_METHODS),
     needs=["refusal of bound methods"],
 )
-def test_bound_methods_are_refused_by_name(passage: Passage, wrapped: bool) -> None:
+def test_bound_methods_are_refused_by_name(transform: Transform, wrapped: bool) -> None:
     """A transform given a bound method says so, since the module would be captured."""
     method = partial(Scaler().combine) if wrapped else Scaler().combine
-    with passage.style.defaults(), pytest.raises(ValueError, match="bound method"):
-        if passage.transform in ("grad", "value_and_grad", "pmap", "scan"):
-            passage.style.apply(getattr(nnx, passage.transform), method)
+    with transform.style.defaults(), pytest.raises(ValueError, match="bound method"):
+        if transform.name in ("grad", "value_and_grad", "pmap", "scan"):
+            transform.style.apply(getattr(nnx, transform.name), method)
         else:
-            passage.around(method)(*Program().arguments())
+            transform.around(method)(*Program().arguments())
 
 
 @law(
-    passages(transforms=LOOPS),
+    transforms(among=LOOPS),
     st.sampled_from(["add variable", "delete", "change metadata", "swap"]),
-    examples=3 * count_passages(LOOPS),
+    examples=3 * count_transforms(LOOPS),
 )
-def test_a_carry_that_changes_is_followed_or_refused(passage: Passage, change: str) -> None:
+def test_a_carry_that_changes_is_followed_or_refused(transform: Transform, change: str) -> None:
     """A loop whose body restructures the carry raises, unless it does as the plain call does."""
     program = Program(edits=(change,))
 
@@ -224,21 +227,21 @@ def test_a_carry_that_changes_is_followed_or_refused(passage: Passage, change: s
 
     f = swap if change == "swap" else program.function()
     # Some JAX versions raise AttributeError while they word their refusal.
-    with passage.style.defaults(), suppress(ValueError, TypeError, RuntimeError, AttributeError):
-        got = traced(lambda: program.play(passage.around(f)))
-        assert_same(outline(got), outline(program.play(f)))
+    with transform.style.defaults(), suppress(ValueError, TypeError, RuntimeError, AttributeError):
+        got = traced(lambda: program.effects_of(transform.around(f)))
+        assert_same(outline(got), outline(program.effects_of(f)))
 
 
 @law(st.sampled_from(["add variable", "change static", "replace"]), needs=["nnx.cached_partial"])
 def test_cached_partial_refuses_structure_changes(change: str) -> None:
     """`cached_partial` raises if its function leaves a cached argument restructured."""
     with pytest.raises(ValueError):
-        traced(Trip(Passage("cached_partial"), Program(edits=(change,))).transformed)
+        traced(TransformedCall(Transform("cached_partial"), Program(edits=(change,))).transformed)
 
 
 @law(st.sampled_from(["change metadata", "add metadata"]), needs=["nnx.jit_partial"], examples=2)
 def test_jit_partial_follows_or_refuses_metadata_changes(change: str) -> None:
     """`jit_partial` does not drop a change of metadata in silence."""
-    trip = Trip(Passage("jit_partial", Style("tree")), Program(edits=(change,)))
+    call = TransformedCall(Transform("jit_partial", Style("tree")), Program(edits=(change,)))
     with suppress(ValueError):
-        assert_same(outline(traced(trip.transformed)), outline(trip.plain()))
+        assert_same(outline(traced(call.transformed)), outline(call.plain()))

@@ -9,12 +9,13 @@ import pytest
 from flax import nnx
 
 from nnx_verify.assertions import assert_same
+from nnx_verify.models.transforms.adapters import ADAPTERS
+from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.options import required
 from nnx_verify.models.transforms.outlines import outline, traced
-from nnx_verify.models.transforms.passages import PASSAGES, Passage, Trip
 from nnx_verify.models.transforms.programs import Program
 from nnx_verify.plugin.declarations import law
-from nnx_verify.strategies.transforms import RUNNING, count_passages, passages
+from nnx_verify.strategies.transforms import RUNNING, count_transforms, transforms
 
 WRAPPING = ["jit", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map", "checkify"]
 # These hand the function itself to JAX's tracer, which names it in its errors.
@@ -26,37 +27,37 @@ STAGING = [
 BOTH_KINDS = ["updates", "tree"]
 
 
-@law(passages(transforms=WRAPPING, modes=BOTH_KINDS), examples=count_passages(WRAPPING, BOTH_KINDS))
-def test_transformed_function_keeps_its_name(passage: Passage) -> None:
+@law(transforms(among=WRAPPING, modes=BOTH_KINDS), examples=count_transforms(WRAPPING, BOTH_KINDS))
+def test_transformed_function_keeps_its_name(transform: Transform) -> None:
     """A transformed function has the name and the docstring of the original."""
 
     def original(x: Any, y: Any) -> Any:
         """Its docstring."""
 
-    with passage.style.defaults():
-        lift = getattr(nnx, passage.transform)
-        transformed = lift(original, **required(passage.transform), **passage.style.keywords)
+    with transform.style.defaults():
+        lift = getattr(nnx, transform.name)
+        transformed = lift(original, **required(transform.name), **transform.style.keywords)
     assert_same([transformed.__name__, transformed.__doc__], ["original", "Its docstring."])
 
 
 @law(
-    passages(transforms=STAGING, modes=BOTH_KINDS),
-    examples=count_passages(STAGING, BOTH_KINDS),
+    transforms(among=STAGING, modes=BOTH_KINDS),
+    examples=count_transforms(STAGING, BOTH_KINDS),
     needs=["nnx.prefix"],
 )
-def test_tracing_errors_name_the_function(passage: Passage) -> None:
+def test_tracing_errors_name_the_function(transform: Transform) -> None:
     """When JAX objects to Python control flow on a tracer, it names the user's function."""
 
     def culprit(a: Any, b: Any, x: Any) -> Any:
         return x if x[0] else -x
 
-    with passage.style.defaults(), pytest.raises(jax.errors.TracerBoolConversionError) as caught:
-        Program().play(passage.around(culprit))
+    with transform.style.defaults(), pytest.raises(jax.errors.TracerBoolConversionError) as caught:
+        Program().effects_of(transform.around(culprit))
     assert "function culprit" in str(caught.value)
 
 
-@law(passages(transforms=PASSAGES, modes=BOTH_KINDS), examples=count_passages(PASSAGES, BOTH_KINDS))
-def test_attributes_of_the_function_do_not_matter(passage: Passage) -> None:
+@law(transforms(among=ADAPTERS, modes=BOTH_KINDS), examples=count_transforms(ADAPTERS, BOTH_KINDS))
+def test_attributes_of_the_function_do_not_matter(transform: Transform) -> None:
     """A callable is called itself, whatever attributes it has."""
     calls = []
 
@@ -65,20 +66,20 @@ def test_attributes_of_the_function_do_not_matter(passage: Passage) -> None:
         return x
 
     vars(f).update(f=lambda *_, **__: pytest.fail("an attribute was called in its place"))
-    with passage.style.defaults():
-        traced(lambda: Program().play(passage.around(f)))
+    with transform.style.defaults():
+        traced(lambda: Program().effects_of(transform.around(f)))
     assert calls
 
 
-@law(passages(modes=BOTH_KINDS), examples=count_passages(RUNNING, BOTH_KINDS))
-def test_partial_applications_keep_their_arguments(passage: Passage) -> None:
+@law(transforms(modes=BOTH_KINDS), examples=count_transforms(RUNNING, BOTH_KINDS))
+def test_partial_applications_keep_their_arguments(transform: Transform) -> None:
     """A `functools.partial` is transformed with all that was bound to it, by position or name."""
-    passage, program = replace(passage, style=replace(passage.style, named=False)), Program()
+    transform, program = replace(transform, style=replace(transform.style, named=False)), Program()
 
     def f(first: str, a: Any, b: Any, x: Any, *, last: str = "") -> Any:
         assert (first, last) == ("first", "last")
         return program.run(a, b, x)
 
-    with passage.style.defaults():
-        got = traced(lambda: program.play(passage.around(partial(f, "first", last="last"))))
-    assert_same(outline(got), outline(Trip(passage).plain()))
+    with transform.style.defaults():
+        got = traced(lambda: program.effects_of(transform.around(partial(f, "first", last="last"))))
+    assert_same(outline(got), outline(TransformedCall(transform).plain()))

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from nnx_verify import models
+from nnx_verify.report.migrations import current_recipe
 
 Arguments = dict[str, Any]
 
@@ -37,7 +38,7 @@ def source(value: Any) -> str:
 
 
 def parse(text: str, **names: Any) -> Arguments:
-    return dict(eval(f"dict({text})", vocabulary() | names))
+    return dict(eval(f"dict({current_recipe(text)})", vocabulary() | names))
 
 
 @cache

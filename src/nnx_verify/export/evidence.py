@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from nnx_verify.export import ExportError
 from nnx_verify.export.order import ABSENT, Order
 from nnx_verify.releases.cache import cache_folder
+from nnx_verify.report.migrations import current_recipe
 from nnx_verify.report.model import Difference, Environment, Report, ReportError, Run
 from nnx_verify.report.storage import FORMAT, load, to_json, write_atomically
 
@@ -41,7 +42,10 @@ def remember(report: Report) -> None:
 
 def evidence_in(path: Path, id: str) -> Evidence:
     diff = stored_diff(path)
-    return from_diff(diff, id) if diff else from_runs(load(path), id)
+    found = from_diff(diff, id) if diff else from_runs(load(path), id)
+    case = found.order.case and current_recipe(found.order.case)
+    before = {current_recipe(each): facts for each, facts in found.order.before.items()}
+    return replace(found, order=replace(found.order, case=case, before=before))
 
 
 def stored_diff(path: Path) -> StoredDiff | None:

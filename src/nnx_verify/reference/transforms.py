@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 
-def sweep(case: Any, start: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The outcome of a `Sweep`, one step after another."""
+def python_loop(case: Any, start: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The outcome of a `MappedStep`, one step after another."""
     now = {name: array.copy() for name, array in start.items()}
 
     def at(name: str, index: int) -> np.ndarray:

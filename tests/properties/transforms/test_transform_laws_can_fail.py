@@ -84,7 +84,7 @@ def test_each_option_changes_what_jax_stages(transform):
     """Otherwise the comparison with JAX could not notice that NNX had dropped the option."""
 
     def program(option, **settings):
-        lift, f = table.namesake(transform), table.subject(transform, option)
+        lift, f = table.in_jax(transform), table.function_for(transform, option)
         return table.staged(lambda: lift(f, **settings)(*table.operands(transform, option)))
 
     assert not program("none")[0].startswith("raises")

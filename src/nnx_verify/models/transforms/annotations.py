@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nnx_verify.flax_api import sharding_key
-from nnx_verify.models.transforms.programs import Cell
+from nnx_verify.models.transforms.programs import ModuleWith
 
 
 @dataclass(frozen=True)
@@ -34,4 +34,4 @@ class Annotation:
             named = nnx.Param(nnx.with_partitioning(jnp.ones, names, **extra)((4, 4)))
         else:
             named = nnx.Param(jnp.ones((4, 4)), **{sharding_key(): names}, **extra)
-        return Cell(named=named, plain=nnx.BatchStat(jnp.ones((4, 4))))
+        return ModuleWith(named=named, plain=nnx.BatchStat(jnp.ones((4, 4))))

@@ -6,10 +6,10 @@ from typing import Any
 from flax import nnx
 
 from nnx_verify.flax_api import read, write
-from nnx_verify.models.transforms.programs import Cell, concrete
+from nnx_verify.models.transforms.programs import ModuleWith, concrete
 
 
-def counter(array: Callable[[Any], Any] = concrete, kind: type = Cell) -> Any:
+def counter(array: Callable[[Any], Any] = concrete, kind: type = ModuleWith) -> Any:
     return kind(weight=nnx.Param(array([2, 3])), total=nnx.BatchStat(array([0, 1])))
 
 

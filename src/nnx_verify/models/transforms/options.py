@@ -66,7 +66,7 @@ def setting(option: str) -> Any:
     return 1 if option.endswith(("argnums", "_axes")) else True
 
 
-def subject(transform: str, option: str) -> Callable[..., Any]:
+def function_for(transform: str, option: str) -> Callable[..., Any]:
     """A function of two arrays on which `option` has an effect."""
 
     def product(x: Any, y: Any) -> Any:
@@ -100,7 +100,7 @@ def required(transform: str) -> dict[str, Any]:
     return {"mesh": grid(), "in_specs": PartitionSpec("rows"), "out_specs": PartitionSpec("rows")}
 
 
-def namesake(transform: str) -> Callable[..., Any]:
+def in_jax(transform: str) -> Callable[..., Any]:
     """JAX's own transform, as a function of `f` and options."""
     match transform:
         case "jit_partial":

@@ -7,7 +7,7 @@ from typing import Any
 from flax import nnx
 
 from nnx_verify.flax_api import read, write
-from nnx_verify.models.transforms.programs import Cell, concrete
+from nnx_verify.models.transforms.programs import ModuleWith, concrete
 
 # Powers of two and small primes: each product is exact, and no two slopes are equal.
 POINT = {"weight": 3.0, "scale": 5.0, "other": 7.0, "x": 0.5, "calls": 1.0}
@@ -26,7 +26,7 @@ class Product:
 
     def arguments(self, fill: Callable[[str], Any] = POINT.get) -> tuple[Any, Any, Any]:
         at = {name: concrete(fill(name)) for name in POINT}
-        model = Cell(
+        model = ModuleWith(
             weight=nnx.Param(at["weight"]),
             scale=nnx.BatchStat(at["scale"]),
             calls=nnx.Cache(at["calls"]),
@@ -34,7 +34,7 @@ class Product:
         if self.tied:
             model.weight_again = model.weight
         other = (nnx.BatchStat if self.other == "stat" else nnx.Param)(at["other"])
-        return model, Cell(other=other) if self.other == "module" else other, at["x"]
+        return model, ModuleWith(other=other) if self.other == "module" else other, at["x"]
 
     def run(self, model: Any, other: Any, x: Any) -> Any:
         write(model.calls, read(model.calls) + 1)

@@ -13,7 +13,7 @@ from nnx_verify.models.arrays import on_device
 from nnx_verify.snapshots import is_array, leaves
 
 
-class Cell(nnx.Module):
+class ModuleWith(nnx.Module):
     """A module with the given attributes."""
 
     def __init__(self, **attributes: Any) -> None:
@@ -36,13 +36,13 @@ def hold(kind: str, variable: Any, array: Callable[[Any], Any] = concrete) -> An
     """One Variable, in one of the things that can be passed to a transform."""
     match kind:
         case "module":
-            return Cell(held=variable, label="old")
+            return ModuleWith(held=variable, label="old")
         case "nested":
-            return Cell(held=Cell(held=variable), label="old")
+            return ModuleWith(held=ModuleWith(held=variable), label="old")
         case "buffered":
-            return Cell(held=variable, buffer=array([0.5, 4.0]), label="old")
+            return ModuleWith(held=variable, buffer=array([0.5, 4.0]), label="old")
         case "list":
-            return [Cell(held=variable)]
+            return [ModuleWith(held=variable)]
         case "dict":
             return {"held": variable}
     return variable
@@ -91,13 +91,13 @@ class Program:
         """`run` as a new function, of which no transform has a trace in its cache."""
         return lambda a, b, x: self.run(a, b, x)
 
-    def play(
-        self, f: Callable[..., Any], array: Callable[[Any], Any] = concrete, calls: int = 1
+    def effects_of(
+        self, f: Callable[..., Any], array: Callable[[Any], Any] = concrete, times: int = 1
     ) -> dict[str, Any]:
         """All that the caller of `f` can reach afterwards, with the Variables that it had."""
         a, b, x = self.arguments(array)
         kept = [held(a), held(b)]
-        return {"a": a, "b": b, "kept": kept, "out": [f(a, b, x) for _ in range(calls)]}
+        return {"a": a, "b": b, "kept": kept, "out": [f(a, b, x) for _ in range(times)]}
 
 
 def edit(name: str, a: Any, b: Any, weight: Any, total: Any, y: Any) -> None:
@@ -110,7 +110,7 @@ def edit(name: str, a: Any, b: Any, weight: Any, total: Any, y: Any) -> None:
         case "add variable":
             a.extra = nnx.Cache(y, note="extra")
         case "add module":
-            a.child = Cell(held=nnx.Param(y))
+            a.child = ModuleWith(held=nnx.Param(y))
         case "add array":
             a.buffer = y
         case "change static":
@@ -122,7 +122,7 @@ def edit(name: str, a: Any, b: Any, weight: Any, total: Any, y: Any) -> None:
         case "link":
             a.other = data(b)
         case "cycle":
-            a.child = Cell(parent=a)
+            a.child = ModuleWith(parent=a)
         case "delete" if hasattr(a, "held"):
             del a.held
 
@@ -131,13 +131,13 @@ def result(kind: str, a: Any, weight: Any, y: Any) -> Any:
     new = nnx.Param(y, note="new")
     match kind:
         case "module":
-            return {"y": y, "model": Cell(held=new, label="made")}
+            return {"y": y, "model": ModuleWith(held=new, label="made")}
         case "variable":
             return new
         case "tied":
-            return Cell(one=new), Cell(other=new)
+            return ModuleWith(one=new), ModuleWith(other=new)
         case "argument":
             return a
         case "adopter":
-            return Cell(adopted=weight)
+            return ModuleWith(adopted=weight)
     return y

@@ -10,7 +10,7 @@ from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.meshes import devices
 from nnx_verify.models.transforms.prefixes import by_type
-from nnx_verify.models.transforms.programs import Cell
+from nnx_verify.models.transforms.programs import ModuleWith
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.snapshots import values
 
@@ -19,7 +19,7 @@ WIDTH = 3
 
 
 @dataclass(frozen=True)
-class Sweep:
+class MappedStep:
     transform: str
     style: Style = Style()  # noqa: RUF009
     weight: Axis = 0  # of a Param that the step reads
@@ -45,7 +45,7 @@ class Sweep:
         return found
 
     def step(self, model: Any, x: Any, carry: Any = None) -> tuple[Any, ...]:
-        """`reference.transforms.sweep` says the same in NumPy."""
+        """`reference.transforms.python_loop` says the same in NumPy."""
         y = read(model.weight) * x
         shared = self.total is None  # then it must come out the same for every step
         write(model.total, 2 * read(model.total) + (1 if shared else y))
@@ -53,7 +53,7 @@ class Sweep:
             write(carry.held, 3 * read(carry.held) + y)
         elif self.carry == "array":
             carry = 3 * carry + y
-        made = [] if self.made is None else [Cell(new=nnx.Param(-y), stat=nnx.BatchStat(y))]
+        made = [] if self.made is None else [ModuleWith(new=nnx.Param(-y), stat=nnx.BatchStat(y))]
         return self.with_carry((y, *made), carry)
 
     def with_carry(self, items: tuple[Any, ...], carry: Any) -> tuple[Any, ...]:
@@ -67,7 +67,7 @@ class Sweep:
         in_axes = by_type(self.style, model, choices, nnx.StateAxes), self.x
         out_axes: tuple[Any, ...] = (self.out,)
         if self.made is not None:
-            example = Cell(new=nnx.Param(on_device(0)), stat=nnx.BatchStat(on_device(0)))
+            example = ModuleWith(new=nnx.Param(on_device(0)), stat=nnx.BatchStat(on_device(0)))
             choices = {nnx.Param: self.made, nnx.BatchStat: self.out}
             out_axes += (by_type(self.style, example, choices, nnx.StateAxes),)
         return {
@@ -77,8 +77,10 @@ class Sweep:
 
     def transformed(self) -> dict[str, Any]:
         start = {name: on_device(array) for name, array in self.start().items()}
-        model = Cell(weight=nnx.Param(start["weight"]), total=nnx.BatchStat(start["total"]))
-        carry = Cell(held=nnx.Cache(start["carry"])) if self.carry == "module" else start["carry"]
+        model = ModuleWith(weight=nnx.Param(start["weight"]), total=nnx.BatchStat(start["total"]))
+        carry = (
+            ModuleWith(held=nnx.Cache(start["carry"])) if self.carry == "module" else start["carry"]
+        )
 
         def step(*args: Any) -> tuple[Any, ...]:
             rest = list(args)

@@ -5,7 +5,6 @@ Loops carry the result in the place of `x`, so under them `f` must return an arr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,43 +15,9 @@ from flax.nnx.transforms.general import merge_inputs, split_inputs
 from jax.sharding import PartitionSpec
 
 from nnx_verify.models.transforms.meshes import grid
-from nnx_verify.models.transforms.programs import Program, on_host
 from nnx_verify.models.transforms.styles import Style
 
 Function = Callable[..., Any]
-
-
-@dataclass(frozen=True)
-class Passage:
-    transform: str
-    style: Style = Style()  # noqa: RUF009
-
-    def around(self, f: Function) -> Function:
-        """`f` under the transform. Build and call it within `style.defaults()`."""
-        transformed = PASSAGES[self.transform](self.style, f)
-        return lambda a, b, x: transformed(a, b, x)
-
-
-@dataclass(frozen=True)
-class Trip:
-    """A program under one transform, or under two."""
-
-    outer: Passage
-    program: Program = Program()  # noqa: RUF009
-    inner: Passage | None = None
-    calls: int = 1
-
-    def transformed(self) -> dict[str, Any]:
-        with self.outer.style.defaults():
-            f = self.program.function()
-            f = self.outer.around(self.inner.around(f) if self.inner else f)
-            return self.program.play(f, calls=self.calls)
-
-    def plain(self) -> dict[str, Any]:
-        return self.program.play(self.program.run, on_host, self.calls)
-
-    def uses(self, *transforms: str) -> bool:
-        return any(step and step.transform in transforms for step in (self.outer, self.inner))
 
 
 def like(f: Function, adapter: Function) -> Function:
@@ -181,7 +146,7 @@ def via_make_jaxpr(style: Style, f: Function) -> Function:
     return direct(nnx.make_jaxpr, style, f)
 
 
-PASSAGES: dict[str, Callable[[Style, Function], Function]] = {
+ADAPTERS: dict[str, Callable[[Style, Function], Function]] = {
     "jit": via_jit,
     "jit_partial": via_jit_partial,
     "cached_partial": via_cached_partial,
