@@ -1,21 +1,28 @@
 """The table of layers, as rows for laws."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from hypothesis import strategies as st
 
+from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.strategies.layers.cases import layer_cases
 from nnx_verify.strategies.layers.table import TABLE
 from nnx_verify.strategies.rows import Row
 
 
-def rows(names: Iterable[str], *, times: float | None = None, **how: Any) -> dict[str, Row]:
+def rows(
+    names: Iterable[str],
+    *,
+    times: float | None = None,
+    adapted: Callable[[LayerCase], LayerCase] = lambda case: case,
+    **how: Any,
+) -> dict[str, Row]:
     """One row for each name. With `times`, its examples are that multiple of the table's."""
     return {
         name: Row(
-            layer_cases(name=name, **how),
+            layer_cases(name=name, **how).map(adapted),
             needs=[f"nnx.{name}"],
             examples=round(times * TABLE[name].examples) if times else None,
         )

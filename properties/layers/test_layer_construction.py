@@ -15,7 +15,7 @@ from nnx_verify.models.layers.case import LayerCase, initialisers_of, keywords_o
 from nnx_verify.models.layers.data import FillInit
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR
 from nnx_verify.models.layers.oracle import definition_of
-from nnx_verify.models.layers.running import abstractly
+from nnx_verify.models.layers.running import abstractly, param_dtypes
 from nnx_verify.models.layers.twins import WITHOUT_TWIN, twin_of
 from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import example_rows, rows, taking
@@ -121,10 +121,8 @@ def test_default_initialisers_take_bfloat16(case: LayerCase) -> None:
     narrow = case.but(**dict.fromkeys(dtypes, "bfloat16"))
     if "layer_instance" in case.options:
         narrow = narrow.but(layer_instance=PLAIN_LINEAR.but(param_dtype="bfloat16"))
-    build = jax.jit(lambda: jax.tree.leaves(nnx.state(narrow.build(blank=False), nnx.Param)))
-    # Some operations refuse a dtype only when they are lowered.
-    params = build.lower().out_info
-    assert_same({"dtypes": {str(param.dtype) for param in params}}, {"dtypes": {"bfloat16"}})
+    got = param_dtypes(narrow)
+    assert_same(got, dict.fromkeys(got or ["some Param"], "bfloat16"))
 
 
 @law(each=example_rows(INITIALISED))
@@ -133,20 +131,26 @@ def test_each_initialiser_gets_its_own_key(case: LayerCase) -> None:
     keys = []
 
     def record(key: Any, *arguments: Any) -> Any:
-        assert isinstance(key, jax.Array), f"an initialiser got a {type(key).__name__} as its key"
-        keys.append(to_numpy(key).tobytes())
+        keys.append(key)
         return FillInit().make()(key, *arguments)
 
     case.but(**dict.fromkeys(initialisers_of(getattr(nnx, case.name)), record)).build()
-    assert 0 < len(set(keys)) == len(keys), f"{len(keys)} parameters share {len(set(keys))} keys"
+    others = [type(key).__name__ for key in keys if not isinstance(key, jax.Array)]
+    assert_same({"given in place of a key": others}, {"given in place of a key": []})
+    distinct = {to_numpy(key).tobytes() for key in keys if isinstance(key, jax.Array)}
+    assert_same(
+        {"distinct keys": len(distinct)}, {"distinct keys": max(len(keys), 1) - len(others)}
+    )
 
 
 @law(each=example_rows(INITIALISED))
 def test_initialisers_leave_no_trace(case: LayerCase) -> None:
     """Layers that differ only in their initialisers have equal graphdefs, so jit traces one."""
     options = initialisers_of(getattr(nnx, case.name))
-    first, second = (case.but(**dict.fromkeys(options, FillInit(value))) for value in (1.0, 2.0))
-    assert nnx.graphdef(first.build()) == nnx.graphdef(second.build()), "the graphdefs differ"
+    one, other = (case.but(**dict.fromkeys(options, FillInit(x).make())) for x in (1.0, 2.0))
+    first, again, second = (nnx.graphdef(each.build()) for each in (one, one, other))
+    equal = {"same initialisers": first == again, "other initialisers": first == second}
+    assert_same({"equal graphdefs": equal}, {"equal graphdefs": dict.fromkeys(equal, True)})
 
 
 @law(layer_cases(name="LinearGeneral"), examples=12)

@@ -13,7 +13,8 @@ from nnx_verify.assertions import assert_same
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, ROWS
-from nnx_verify.models.layers.oracle import Expectation, weights_for
+from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
+from nnx_verify.models.layers.oracle import weights_for
 from nnx_verify.models.layers.running import abstractly, load, run
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.rows import Row
@@ -44,8 +45,9 @@ def test_statistics_span_the_named_axis(case: LayerCase, setting: tuple[Any, boo
     result = jax.tree.map(np.asarray, mapped(weights, ((parts,), {})))
     for group in map(list, groups or [range(4)]):
         whole = Expectation(case, weights, ((np.concatenate(parts[group], 1),), {}))
-        whole.check(np.concatenate(result["output"][group], 1), "output")
-        whole.check({path: x[group[0]] for path, x in result["state"].items()}, "state")
+        state = {path: x[group[0]] for path, x in result["state"].items()}
+        assert_within({"output": np.concatenate(result["output"][group], 1), "state": state}, whole)
+        require_resolution(whole)
 
 
 def explicit_mesh() -> Any:

@@ -9,12 +9,12 @@ import numpy as np
 from flax import nnx
 
 from nnx_verify.engine.observation import outcome
-from nnx_verify.flax_api import has
+from nnx_verify.flax_api import has, read_raw
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
 from nnx_verify.models.layers.oracle import weights_for
-from nnx_verify.models.layers.running import computed, decoded, load, traced
+from nnx_verify.models.layers.running import abstractly, computed, decoded, load, traced
 from nnx_verify.plugin.declarations import observation
 from nnx_verify.snapshots import values
 
@@ -97,6 +97,32 @@ def test_axes_in_descending_order(case: LayerCase) -> Facts:
 def test_dtype_for_bfloat16_input(case: LayerCase) -> Facts:
     """Whether a narrow input stays narrow."""
     return {"output": types(replace(case, inputs=(replace(case.inputs[0], dtype="bfloat16"),)))}
+
+
+@observation([ATTENTION.but(dtype="float16")], impact="loud")
+def test_attention_in_float16(case: LayerCase) -> Facts:
+    """Whether attention without dropout, which JAX computes, compiles in float16."""
+    arguments = case, weights_for(case), case.arrays()
+    return {"output": outcome(lambda: str(computed(*arguments)["output"].dtype))}
+
+
+@observation(present("WeightNorm", "SpectralNorm"))
+def test_wrapped_kernel_after_a_call(case: LayerCase) -> Facts:
+    """Whether a call leaves the normalised kernel in the wrapped layer, in place of its own."""
+
+    def is_overwritten() -> bool:
+        layer = case.build()
+        before = read_raw(layer.layer_instance.kernel)
+        case.call(layer)
+        return read_raw(layer.layer_instance.kernel) is not before
+
+    return {"overwritten": abstractly(is_overwritten)}
+
+
+@observation(needs=["nnx.RNN(state_axes)"], impact="loud")
+def test_state_axes_as_a_dict() -> Facts:
+    """Whether an RNN takes a plain dict with filters as keys for its `state_axes`."""
+    return {"output": types(PLAIN_RNN.but(state_axes={nnx.Param: None, ...: nnx.Carry}))}
 
 
 @observation(present("Linear", "Conv", "LayerNorm", "PReLU", "RoPE", "Dropout"))

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import pytest
 from hypothesis import strategies as st
 
+from nnx_verify.assertions import refused
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_RNN, ROWS, SEQUENCES
@@ -117,9 +117,9 @@ NEEDS["key-heads-do-not-divide"] = "nnx.MultiHeadAttention(num_kv_heads)"
 )
 def test_misuse_is_refused(case: LayerCase, cause: str) -> None:
     """Options or inputs that a layer's documentation rules out raise an error that names them."""
-    with pytest.raises((ValueError, TypeError, AssertionError), match=cause) as caught:
+    # Python's complaint about a missing keyword may name the cause too, but is no refusal.
+    with refused((ValueError, TypeError, AssertionError), f"(?s)^(?!.*required keyword).*{cause}"):
         abstractly(lambda: case.call(case.build()) if case.inputs else case.build())
-    assert "required keyword" not in str(caught.value), f"the check itself broke: {caught.value}"
 
 
 @law(st.sampled_from([(2, 2, 4), (1, 1, 4)]), examples=2)
@@ -131,7 +131,7 @@ def test_decoding_takes_one_token_for_each_example(shape: tuple[int, ...]) -> No
         layer.init_cache((2, 3, 4))
         layer(jax.numpy.ones(shape))
 
-    with pytest.raises(ValueError, match="shape"):
+    with refused(ValueError, "shape"):
         abstractly(step)
 
 
@@ -148,5 +148,5 @@ def test_wrapped_layer_may_not_gain_parameters(name: str) -> None:
         layer.layer_instance.extra = EXAMPLES["Linear"].build()
         EXAMPLES[name].call(layer)
 
-    with pytest.raises(RuntimeError, match="should not change"):
+    with refused(RuntimeError, "should not change"):
         abstractly(call)

@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.flax_api import has, is_variable, read_raw, view
 from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.models.layers.running import abstractly
@@ -71,7 +70,7 @@ def test_last_word_decides_the_mode(
         return changes_state(layer, case.called_with(**{flag: called}).call)
 
     if last is None:
-        with pytest.raises(ValueError, match=flag):
+        with refused(ValueError, flag):
             abstractly(is_active)
     else:
         assert_same({"active": abstractly(is_active)}, {"active": last == (flag == "update_stats")})

@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import NothingToCheck, assert_same
 from nnx_verify.flax_api import accepts
 from nnx_verify.models.layers.case import LayerCase, Sightings, specs_in
 from nnx_verify.models.layers.data import SpyHook
@@ -35,8 +35,8 @@ def route_rows(names: Iterable[str], strategy: Any = st.sampled_from) -> dict[st
 
 
 def products_with(case: LayerCase, **options: Any) -> list[Any]:
-    asked = case.but(**options) if case.name in LAYERS else case.called_with(**options)
-    return [step for step in equations(traced(asked)[0]) if step.primitive.name in PRODUCTS]
+    program, _ = traced(case.asking(**options))
+    return [step for step in equations(program) if step.primitive.name in PRODUCTS]
 
 
 @law(each=route_rows(taking("promote_dtype"), fitted_cases))
@@ -47,20 +47,23 @@ def test_hooks_are_used(case: LayerCase) -> None:
     # A wrapped layer has hooks of its own.
     slots = [x for at, x in flat(definition_of(case).slots()).items() if at[0] not in case.options]
     hooks = [name for name, value in (case.options | case.keywords).items() if value == SpyHook()]
+    if not hooks:
+        raise NothingToCheck("the layer takes no such function in this release")
     for hook in (hook for hook in hooks if f"{hook}_cls" not in hooks):
         covered = [slot for slot in slots if hook in slot.hooks]
         wanted = Counter(
             x.shape for x in (covered if case.name in LAYERS else specs_in(case.inputs))
         )
-        missed = wanted - Counter(seen.get(hook, []))
-        assert not missed, f"{hook} was not handed the arrays of shape {list(missed)}"
+        missed = list(wanted - Counter(seen.get(hook, [])))
+        assert_same({f"shapes kept from {hook}": missed}, {f"shapes kept from {hook}": []})
 
 
 @law(each=route_rows(taking("precision")))
 def test_precision_reaches_every_product(case: LayerCase) -> None:
     """Each matrix product and convolution of a layer runs in the `precision` that was asked for."""
-    used = {str(step.params["precision"]) for step in products_with(case, precision="high")}
-    assert_same({"precision": used}, {"precision": {str((jax.lax.Precision.HIGH,) * 2)}})
+    used = [str(step.params["precision"]) for step in products_with(case, precision="high")]
+    asked = str((jax.lax.Precision.HIGH,) * 2)
+    assert_same({"precision": used}, {"precision": [asked] * max(len(used), 1)})
 
 
 @law(each=route_rows(taking("kernel_init", "a_initializer", "precision")))

@@ -14,18 +14,19 @@ from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, meaning
 from nnx_verify.models.layers.data import FillInit
 from nnx_verify.models.layers.examples import EXAMPLES
-from nnx_verify.models.layers.oracle import Expectation, output_dtype_of, weights_for
+from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
+from nnx_verify.models.layers.oracle import output_dtype_of, weights_for
 from nnx_verify.models.layers.running import decoded, load, run
 from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import rows
-from nnx_verify.strategies.layers.attention import decoder
+from nnx_verify.strategies.layers.attention import compilable, decoder
 from nnx_verify.strategies.layers.cases import cases_from
 from nnx_verify.strategies.layers.recurrent import CELLS
 from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.scalars import seeds
 
 
-@law(cases_from(decoder), examples=6)
+@law(cases_from(decoder).map(compilable), examples=6)
 def test_decoding_equals_the_full_pass(case: LayerCase) -> None:
     """Feeding tokens one at a time through the cache gives what one causal pass over all gives."""
     weights, arrays = weights_for(case), case.arrays()
@@ -34,7 +35,9 @@ def test_decoding_equals_the_full_pass(case: LayerCase) -> None:
     dtype = output_dtype_of(case.but(attention_fn=None))
     layer.init_cache(tokens.shape, *[] if dtype == "float32" else [meaning("dtype", dtype, None)])
     got = decoded(layer, tokens, **case.keywords | masks)
-    Expectation(case.called_with(is_causal=True), weights, arrays).check(got, "output")
+    expected = Expectation(case.called_with(is_causal=True), weights, arrays)
+    assert_within({"output": got, "state": {}}, expected)
+    require_resolution(expected)
 
 
 def hiding(name: str, lengths: Any) -> dict[str, Any]:
@@ -105,17 +108,16 @@ class StepCell(nnx.RNNCellBase):
 
 @law(
     st.booleans(),
-    st.sampled_from([None, "dict", *["StateAxes"] * state_axes_is_a_mapping()]),
+    st.booleans() if state_axes_is_a_mapping() else st.just(False),
     needs=["nnx.RNN(state_axes)"],
     examples=4,
 )
-def test_rnn_threads_the_state_of_its_cell(broadcast: bool, scanned: str | None) -> None:
+def test_rnn_threads_the_state_of_its_cell(broadcast: bool, scanned: bool) -> None:
     """A cell's state is carried unless `state_axes` scans it; `broadcast_rngs` repeat each step."""
     weight = np.arange(3, dtype=np.float32) if scanned else np.float32(5)
     options: dict[str, Any] = {"broadcast_rngs": "noise"} if broadcast else {}
     if scanned:
-        axes = {nnx.Param: 0, ...: nnx.Carry}
-        options["state_axes"] = axes if scanned == "dict" else nnx.StateAxes(axes)
+        options["state_axes"] = nnx.StateAxes({nnx.Param: 0, ...: nnx.Carry})
 
     @jax.jit
     def twice(x: Any) -> Any:

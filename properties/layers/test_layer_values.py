@@ -12,11 +12,13 @@ from nnx_verify.flax_api import graph_mode
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES
-from nnx_verify.models.layers.oracle import Expectation, expected_of, output_dtype_of, weights_for
+from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
+from nnx_verify.models.layers.oracle import expected_of, output_dtype_of, weights_for
 from nnx_verify.models.layers.running import run, traced
 from nnx_verify.models.layers.twins import twin_output
 from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import example_rows, rows
+from nnx_verify.strategies.layers.attention import compilable
 from nnx_verify.strategies.layers.cases import cases_from
 from nnx_verify.strategies.layers.table import TABLE
 from nnx_verify.strategies.layers.windows import circular_conv_transpose
@@ -43,17 +45,17 @@ WHOLE_NUMBERS = {
 }
 
 
-@law(each=rows(TABLE, times=1) | CORNERS)
+@law(each=rows(TABLE, times=1, adapted=compilable) | CORNERS)
 def test_equals_definition(case: LayerCase) -> None:
     """The output and the new state equal a float64 NumPy definition, as does the Linen twin."""
     weights, arrays = weights_for(case), case.arrays()
     both = jax.jit(lambda *given: (run(case, *given), twin_output(case, *given)))
     result, twin = both(weights, arrays)
-    expectation = Expectation(case, weights, arrays)
-    expectation.check(result["output"], "output")
-    expectation.check(result["state"], "state")
+    expected = Expectation(case, weights, arrays)
+    assert_within(result, expected)
     if twin is not None:
-        expectation.check(twin, "output", "output of the Linen twin")
+        assert_within({"Linen twin": twin}, {"Linen twin": expected["output"]})
+    require_resolution(expected)
 
 
 @law(each=rows(TABLE, times=1, mixed=st.just(True)) | WHOLE_NUMBERS)

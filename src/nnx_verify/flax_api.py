@@ -252,6 +252,11 @@ def groups_query_heads() -> bool:
     return since("0.12.4")
 
 
+def jax_attends_in_float16() -> bool:
+    """Whether JAX's own attention, which Flax calls, compiles in float16 for a CPU."""
+    return jax.__version_info__ >= (0, 12, 1)
+
+
 def keeps_streams() -> bool:
     """Whether layers fork a stream of their own, and take a stream where they take `Rngs`."""
     return since("0.11.0")

@@ -2,12 +2,25 @@
 
 from typing import Any
 
-from nnx_verify.flax_api import groups_query_heads, has
+from nnx_verify.flax_api import groups_query_heads, has, jax_attends_in_float16
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import IndexArray, MaskArray, NoiseArray
 from nnx_verify.strategies.layers.options import FLAG, Picker
 
 QUERIES, KEYS = 3, 5
+DROPOUT_OFF = {"dropout_rate": 0.5, "deterministic": True}
+
+
+def without_jax_attention(case: LayerCase) -> LayerCase:
+    """Without dropout the work goes to JAX; with dropout switched off, Flax does it."""
+    return case.asking(**DROPOUT_OFF)
+
+
+def compilable(case: LayerCase) -> LayerCase:
+    """Where JAX's own attention has no float16, such a case takes Flax's."""
+    attends = case.name.startswith(("dot_product_attention", "MultiHeadAttention"))
+    in_float16 = attends and case.get("dtype", case.inputs[0].dtype) == "float16"
+    return without_jax_attention(case) if in_float16 and not jax_attends_in_float16() else case
 
 
 def weight_shapes(batch: tuple[int, ...], heads: int, keys: int) -> list[tuple[int, ...]]:
@@ -44,8 +57,7 @@ def attention(pick: Picker, name: str = "dot_product_attention") -> LayerCase:
     inputs = [pick.array(*batch, QUERIES, heads, 4)]
     inputs += [pick.array(*batch, keys, kv_heads, depth) for depth in depths]
     keywords = masks(pick, shapes) | pick.some(bias=[NoiseArray(shapes[0]), NoiseArray(shapes[2])])
-    # Without dropout the work goes to JAX; with dropout switched off, Flax does it.
-    keywords |= pick.one({}, {"dropout_rate": 0.5, "deterministic": True}) | pick.dtypes("dtype")
+    keywords |= pick.one({}, DROPOUT_OFF) | pick.dtypes("dtype")
     keywords |= pick.some(is_causal=FLAG) if has("nnx.dot_product_attention(is_causal)") else {}
     if rotates:
         keywords |= {"rope": rotary(pick, 4)} | pick.some(input_positions=[None, *positions(batch)])

@@ -32,9 +32,10 @@ def layer_cases(
 
 
 def fitted_cases(cases: Sequence[LayerCase]) -> st.SearchStrategy[LayerCase]:
-    """One of these cases of a layer, with generated initialisers, metadata and hooks."""
+    """One of these cases of a layer, with generated initialisers, metadata and one hook or more."""
     fittings = tuple(TABLE[cases[0].name].fittings.split())
-    return cases_from(lambda pick: pick.one(*cases), fittings=fittings)
+    hook = {next(name for name in fittings if name.endswith("promote_dtype")): SpyHook()}
+    return cases_from(lambda pick: pick.one(*cases).asking(**hook), fittings=fittings)
 
 
 @st.composite
@@ -47,9 +48,7 @@ def cases_from(
     pick = Picker(draw, draw(mixed))
     case = replace(make(pick), seed=draw(st.integers(0, 63)))
     chosen = pick.some(**{name: fitting(name, index) for index, name in enumerate(fittings)})
-    return in_this_release(
-        case.but(**chosen) if case.name in LAYERS else case.called_with(**chosen)
-    )
+    return in_this_release(case.asking(**chosen))
 
 
 def fitting(name: str, index: int) -> list[Any]:

@@ -86,6 +86,10 @@ class LayerCase:
     def called_with(self, **keywords: Any) -> "LayerCase":
         return replace(self, keywords=self.keywords | keywords)
 
+    def asking(self, **options: Any) -> "LayerCase":
+        """A layer takes its options when it is built, and a function when it is called."""
+        return self.called_with(**options) if self.name.islower() else self.but(**options)
+
     def get(self, name: str, default: Any = None) -> Any:
         """An option as the call sees it."""
         return dict(self.settings()).get(name, default)

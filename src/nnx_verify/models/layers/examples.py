@@ -1,6 +1,6 @@
 """One fixed, typical case of each layer. They share their shapes, and so their compilations."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from nnx_verify.flax_api import groups_query_heads
 from nnx_verify.models.layers.case import LayerCase
@@ -94,3 +94,14 @@ def routes(name: str) -> list[LayerCase]:
         "PReLU": [case.but(dtype="float32")],
         "MultiHeadAttention": [case.but(normalize_qk=True).called_with(sow_weights=True), case],
     }.get(name, [case])
+
+
+@dataclass(frozen=True)
+class TypicalCall:
+    """Lets a recipe ask for the typical case of a layer or an attention function."""
+
+    name: str
+
+    @property
+    def case(self) -> LayerCase:
+        return EXAMPLES.get(self.name) or routes(self.name)[-1]

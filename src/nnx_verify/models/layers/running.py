@@ -12,7 +12,7 @@ from nnx_verify.flax_api import is_variable, read_raw, write
 from nnx_verify.models.layers.case import LayerCase, Sightings
 from nnx_verify.models.layers.oracle import weights_for
 from nnx_verify.reference.layers.definition import Weights
-from nnx_verify.snapshots import leaves
+from nnx_verify.snapshots import leaves, path_text
 
 Result = TypeVar("Result")
 
@@ -76,6 +76,17 @@ def decoded(layer: Any, tokens: Any, mask: Any = None, **keywords: Any) -> np.nd
         output, state = step(state, tokens[now], None if mask is None else mask[now])
         outputs.append(np.asarray(output))
     return np.concatenate(outputs, -2)
+
+
+def param_dtypes(case: LayerCase) -> dict[str, str]:
+    """Of a layer with its own initialisers, lowered since only then some refuse a dtype."""
+
+    def params() -> dict[str, Any]:
+        held = leaves(case.build(blank=False))
+        return {path_text(path): read_raw(x) for path, x in held if isinstance(x, nnx.Param)}
+
+    built = jax.jit(params).lower().out_info
+    return {path: str(param.dtype) for path, param in built.items() if param is not None}
 
 
 def abstractly(action: Callable[[], Result]) -> Result:

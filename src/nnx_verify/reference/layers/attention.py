@@ -124,27 +124,26 @@ class NumpyMultiHeadAttention(Parametric):
     def output_dtype(self, *inputs: str, **keywords: Any) -> Any:
         return self.dtype if self.attention_fn else super().output_dtype(*inputs)
 
+    def attention(self, query: Any, key: Any, **keywords: Any) -> Any:
+        if self.attention_fn:
+            positions = keywords.get("input_positions")
+            query, key = (self.attention_fn.each_head(x, positions) for x in (query, key))
+        return attention_weights(query, key, **keywords)
+
     def __call__(
-        self,
-        weights: Weights,
-        *inputs: Any,
-        sow_weights: bool = False,
-        input_positions: Any = None,
-        **keywords: Any,
+        self, weights: Weights, *inputs: Any, sow_weights: bool = False, **keywords: Any
     ) -> Any:
         query, key, value = (
-            dense(weights[name], inputs[min(index, len(inputs) - 1)])
+            self.wobble(dense(weights[name], inputs[min(index, len(inputs) - 1)]))
             for index, name in enumerate(("query", "key", "value"))
         )
         if self.normalize_qk:
             norm = NumpyLayerNorm(num_features=query.shape[-1], wobble=self.wobble)
             query, key = norm(weights["query_ln"], query), norm(weights["key_ln"], key)
-        if self.attention_fn:
-            query, key = (self.attention_fn.each_head(x, input_positions) for x in (query, key))
-        attention = attention_weights(query, key, **keywords)
+        attention = self.attention(query, key, **keywords)
         if sow_weights:
             weights["attention_weights"] = (attention,)
-        return dense(weights["out"], mixed(attention, value), axes=2)
+        return dense(weights["out"], mixed(self.wobble(attention), value), axes=2)
 
 
 class MaskMaker(Definition):

@@ -9,6 +9,11 @@ import numpy as np
 # Nested like the layer's attributes. A definition updates its running statistics in place.
 Weights = dict[Any, Any]
 Axes = int | tuple[int, ...]
+Wobble = Callable[..., Any]  # disturbs an array by one rounding, in a dtype or the working one
+
+
+def unmoved(x: Any, dtype: str | None = None) -> Any:
+    return x
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Definition:
     # Initialisers, metadata and hooks, which leave the mathematics alone.
     given: Mapping[str, Any] = field(default_factory=dict)
     # Applied where an implementation may lose more than the rounding of its inputs explains.
-    wobble: Callable[[Any], Any] = np.asarray
+    wobble: Wobble = unmoved
 
     unkept: ClassVar[tuple[str, ...]] = ()  # options that do not become attributes
     computes_in_float32: ClassVar[bool] = False

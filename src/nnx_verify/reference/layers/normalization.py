@@ -48,7 +48,10 @@ class Norm(Parametric):
         return (x - mean) / np.sqrt(variance + self.epsilon)
 
     def rescaled(self, weights: Weights, y: Any, axes: Axes) -> Any:
-        along = {name: spread(weights[name], positive(axes, y.ndim), y.shape) for name in weights}
+        along = {
+            name: spread(self.wobble(x, self.dtype), positive(axes, y.ndim), y.shape)
+            for name, x in weights.items()
+        }
         return y * along.get("scale", 1) + along.get("bias", 0)
 
 

@@ -64,7 +64,7 @@ class NumpyGRUCell(Cell):
         gate, activation = FORMULAS[self.gate_fn], FORMULAS[self.activation_fn]
         xr, xz, xn = np.split(dense(weights["dense_i"], x), 3, -1)
         hr, hz, hn = np.split(dense(weights["dense_h"], h), 3, -1)
-        reset, keep = gate(xr + hr), gate(xz + hz)
+        reset, keep = gate(xr + hr), self.wobble(gate(xz + hz))  # 1 - keep may cancel
         h = keep * h + (1 - keep) * activation(xn + reset * hn)
         return h, h
 
@@ -143,7 +143,8 @@ class NumpyRNN(Definition):
             length = x.shape[-2] if seq_lengths is None else seq_lengths[index]
             carry = self.cell.empty_carry() if initial_carry is None else at(initial_carry, index)
             for step, time in enumerate(range(length)[:: -1 if flags["reverse"] else 1]):
-                carry, output = self.cell(weights["cell"], carry, x[index][time])
+                rounded = self.wobble(np.array(carry))
+                carry, output = self.cell(weights["cell"], rounded, x[index][time])
                 y[index][time if flags["keep_order"] else step] = output
             carries.append(carry)
         y = np.moveaxis(y, -2, 0) if flags["time_major"] else y
@@ -180,5 +181,6 @@ class NumpyBidirectional(Definition):
             ),
             strict=True,
         )
-        y = getattr(np, self.merge_fn)(*outputs) if self.merge_fn else np.concatenate(outputs, -1)
+        halves = [self.wobble(half) for half in outputs]  # they may cancel
+        y = getattr(np, self.merge_fn)(*halves) if self.merge_fn else np.concatenate(halves, -1)
         return (carries, y) if flags["return_carry"] else y
