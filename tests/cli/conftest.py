@@ -16,6 +16,10 @@ from nnx_verify.cli import main
 from nnx_verify.releases import environments, invocation, snapshot
 
 PYTEST_HOME = str(Path(pytest.__file__).parents[1])
+JAX = """
+import os
+def devices(): assert os.environ.get("JAX_PLATFORMS", "cpu") == "cpu"
+"""
 
 
 def wheel(name, version, files, requires=(), python=">=3.11"):
@@ -41,8 +45,8 @@ def flax_files(*, holds=True, names=("Dict", "Linear")):
 
 def published():
     """Name, version, month of 2025, and what else sets the release apart."""
-    yield "jax", "1.0", 1, {"files": {"jax.py": "registry = 1"}}
-    yield "jax", "2.0", 4, {"files": {"jax.py": "registry = 2"}}
+    yield "jax", "1.0", 1, {"files": {"jax.py": JAX + "registry = 1"}}
+    yield "jax", "2.0", 4, {"files": {"jax.py": JAX + "registry = 2"}}
     yield "jax", "3.0", 11, {"files": {"jax.py": ""}}  # no Flax imports with it
     later = flax_files(holds=False, names=("Linear",))
     yield "flax", "0.10.0", 2, {"files": flax_files(), "requires": ["jax"]}
@@ -166,7 +170,7 @@ class World:
 def cli(tmp_path, tmp_path_factory, index, monkeypatch, capsys):
     """The command line, with a toy Flax installed and the toy suite in place of the real one."""
     world = World(tmp_path, capsys)
-    world.write(flax_files() | {"jax.py": "registry = 0"})
+    world.write(flax_files() | {"jax.py": JAX + "registry = 0"})
     world.suite(LAWS)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")

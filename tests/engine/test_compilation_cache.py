@@ -24,10 +24,13 @@ def test_a_damaged_or_unwritable_cache_changes_no_verdict(pytester, monkeypatch)
         assert result.parseoutcomes()["passed"] == 1 and result.ret == 0
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(pytester.path / "cache"))
-    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(pytester.path / "mine"))
     run()
-    entries = sorted(pytester.path.glob("cache/nnx-verify/xla/*"))
+    assert not (pytester.path / "mine").exists()
+    entries = sorted(pytester.path.glob("cache/nnx-verify/xla-*/*"))
     assert len(entries) > 3
+    is_zstd = {entry.read_bytes().startswith(b"\x28\xb5\x2f\xfd") for entry in entries}
+    assert is_zstd == {entries[0].parent.name == "xla-zstd"}
     for index, entry in enumerate(entries):
         whole = entry.read_bytes()
         entry.write_bytes(

@@ -6,22 +6,12 @@ compiles again when an entry cannot be read or written.
 
 import os
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
 
-SIMULATED_DEVICES = 4
 MOST_ENTRIES = 60_000  # about 350 MB: room for the suite on every JAX since 0.4.34
-
-
-def simulate_devices() -> None:
-    """Call this before JAX starts. What the user has set wins."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    if "device_count" not in flags:
-        count = f"--xla_force_host_platform_device_count={SIMULATED_DEVICES}"
-        os.environ["XLA_FLAGS"] = f"{flags} {count}"
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # some JAX versions log each cache hit
 
 
 def compile_cheaply() -> None:
@@ -31,11 +21,12 @@ def compile_cheaply() -> None:
     jax.config.update("jax_traceback_in_locations_limit", 0)
     jax.config.update("jax_traceback_filtering", "off")
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # the programs are too small to gain
-    if jax.config.jax_compilation_cache_dir is None:
-        folder = platformdirs.user_cache_path("nnx-verify") / "xla"
-        trim(folder, MOST_ENTRIES)
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # JAX compresses with Python's own Zstandard if there is one, and its keys do not say so.
+    compression = "zstd" if find_spec("_zstd") else "zlib"
+    folder = platformdirs.user_cache_path("nnx-verify") / f"xla-{compression}"
+    trim(folder, MOST_ENTRIES)
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def trim(folder: Path, most: int) -> None:

@@ -2,32 +2,45 @@
 
 import platform
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import flax
 import jax
 
+from nnx_verify.engine.startup import USUAL
 from nnx_verify.flax_api import ARRIVALS, config_flags, graph_mode, has
 
 
 @contextmanager
 def law_conditions() -> Iterator[None]:
-    """What a built-in law may assume: graph mode too."""
-    with graph_mode(), check_conditions():
+    """What a built-in law may assume: graph mode and JAX's defaults too."""
+    with graph_mode(), jax_settings(USUAL), check_conditions():
         yield
 
 
 @contextmanager
 def check_conditions() -> Iterator[None]:
     """What every law may assume: full precision, no warnings, and errors with all their frames."""
-    filtering = jax.config.jax_traceback_filtering
-    jax.config.update("jax_traceback_filtering", "off")
+    with (
+        jax_settings({"jax_traceback_filtering": "off"}),
+        jax.default_matmul_precision("highest"),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
+
+
+@contextmanager
+def jax_settings(settings: Mapping[str, object]) -> Iterator[None]:
+    before = {name: getattr(jax.config, name) for name in settings}
+    changed = [name for name in settings if settings[name] != before[name]]
     try:
-        with jax.default_matmul_precision("highest"), warnings.catch_warnings(action="ignore"):
-            yield
+        for name in changed:
+            jax.config.update(name, settings[name])
+        yield
     finally:
-        jax.config.update("jax_traceback_filtering", filtering)
+        for name in changed:
+            jax.config.update(name, before[name])
 
 
 def unmet(needs: Iterable[str]) -> str | None:

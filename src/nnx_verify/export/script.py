@@ -23,9 +23,9 @@ from math import inf, nan
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from nnx_verify.engine.compiler import simulate_devices
 from nnx_verify.engine.observation import observe
 from nnx_verify.engine.runtime import law_conditions
+from nnx_verify.engine.startup import simulate_devices
 from nnx_verify.export.carried import assert_as_before
 from nnx_verify.flax_api import since
 """

@@ -4,10 +4,12 @@ It loads in every project, so it imports neither JAX nor Hypothesis.
 """
 
 import os
+from importlib.util import find_spec
 
 import pytest
 
 from nnx_verify.engine.check import matches
+from nnx_verify.engine.startup import share_the_gpu, use_own_settings
 from nnx_verify.options import PROFILES
 from nnx_verify.plugin.items import check_of
 
@@ -46,6 +48,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.nnx_case is not None and not config.option.nnx_law:
         raise pytest.UsageError("--nnx-case needs --nnx-law to say whose case it is")
+    if config.option.nnx_subjects:
+        os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+        if int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)) > 1:
+            share_the_gpu()
+    elif any(argument.startswith("nnx_verify.properties") for argument in config.args):
+        use_own_settings()  # with --pyargs, the suite's conftest.py comes after the import below
     if config.option.nnx_flax_config:
         from nnx_verify.engine.runtime import set_flax_flags
 
@@ -53,6 +61,15 @@ def pytest_configure(config: pytest.Config) -> None:
             set_flax_flags(config.option.nnx_flax_config)
         except ValueError as error:
             raise pytest.UsageError(str(error)) from error
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    """A TPU serves one process at a time."""
+    if not (config.option.nnx_subjects or config.option.nnx_record):
+        return None
+    platforms = os.environ.get("JAX_PLATFORMS") or ("tpu" if config.option.nnx_subjects else "")
+    return 1 if "tpu" in platforms and find_spec("libtpu") else None
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

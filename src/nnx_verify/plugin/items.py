@@ -6,6 +6,7 @@ from typing import Any
 import pytest
 
 from nnx_verify.engine.check import Check
+from nnx_verify.engine.startup import CannotStart, start_jax
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
 
@@ -17,6 +18,11 @@ def as_test(checks: Mapping[str, Check], like: Callable[..., Any] | None = None)
     """One pytest function with an item per check. A check labelled "" keeps the bare name."""
 
     def test(nnx_check: Check, request: pytest.FixtureRequest) -> None:
+        try:
+            start_jax()
+        except CannotStart as error:
+            request.session.shouldfail = "JAX cannot start"
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
         finding = request.node.stash[FINDING] = nnx_check.run(options_of(request.config))
         if finding.status == "failed":
             pytest.fail(finding.detail, pytrace=False)
