@@ -41,11 +41,16 @@ def optax_rules() -> st.SearchStrategy[str]:
 
 @st.composite
 def metric_batches(
-    draw: st.DrawFn, *, masked: bool = False, scalars: bool = True, resets: bool = True
+    draw: st.DrawFn,
+    *,
+    masked: bool = False,
+    scalars: bool = True,
+    resets: bool = True,
+    empty: bool = True,
 ) -> MetricBatch:
     """Arrays of rank 0 to 2, some empty, and Python scalars. A mask broadcasts to its batch."""
     kinds = [((4,), "float32"), ((2, 4), "float32"), ((4,), "int32"), ((2, 4), "numpy")]
-    kinds += [((), "float32"), ((0,), "numpy")]
+    kinds += [((), "float32"), *[((0,), "numpy")] * empty]
     if scalars and not masked:
         kinds += [((), "float"), ((), "int")]
     if EXPLORING.get():

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_close, assert_differs, assert_same
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import eager_sharding, read, variable_type, write
-from nnx_verify.models.arrays import noise, on_device
-from nnx_verify.models.bridges import COLLECTIONS, NnxCell, NnxKeys, NnxNet, linen_leaves
+from nnx_verify.models.bridges import COLLECTIONS, NnxCell, NnxKeys, NnxNet, linen_leaves, sample
 from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.snapshots import leaves, to_numpy, values
 from nnx_verify.strategies.bridges import nnx_nets
@@ -25,10 +24,6 @@ class LinenHost(linen.Module):
     @linen.compact
     def __call__(self, x: Any) -> Any:
         return bridge.to_linen(NnxCell, self.net, name="guest")(x)
-
-
-def sample(seed: int = 0) -> Any:
-    return on_device(noise((3,), seed))
 
 
 def started(net: NnxNet, **options: Any) -> tuple[Any, dict[str, Any]]:
@@ -87,8 +82,8 @@ def test_works_inside_linen_under_jit(net: NnxNet) -> None:
 def test_is_a_value(net: NnxNet, keywords: bool) -> None:
     """As with any Linen module, equal wrappers hash alike, so jit takes them as static."""
     one, other = (bridge.to_linen(NnxCell, net, **{"level": 1} if keywords else {}) for _ in "ab")
-    assert one == other and hash(one) == hash(other)
-    assert one != bridge.to_linen(NnxCell, net, level=2)
+    assert one == other != bridge.to_linen(NnxCell, net, level=2)
+    assert hash(one) == hash(other)
 
 
 @law(nnx_nets(sharded=flags()), examples=8)

@@ -4,17 +4,23 @@ from typing import Any
 
 import jax
 import numpy as np
-import pytest
 from flax import linen, nnx
 from flax.core import meta
 from flax.nnx import bridge
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_differs, assert_same
+from nnx_verify.assertions import assert_close, assert_differs, assert_same, refused
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import eager_sharding, metadata, read, sharding_key, variable_type, write
-from nnx_verify.models.arrays import noise, on_device
-from nnx_verify.models.bridges import COLLECTIONS, LinenCell, LinenKeys, LinenNet, linen_leaves
+from nnx_verify.models.bridges import (
+    COLLECTIONS,
+    LinenCell,
+    LinenKeys,
+    LinenNet,
+    linen_call,
+    linen_leaves,
+    sample,
+)
 from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.snapshots import leaves, to_numpy
 from nnx_verify.strategies.bridges import linen_nets
@@ -35,23 +41,22 @@ class Host(nnx.Module):
         return self.guest(x)
 
 
-def sample(seed: int = 0) -> Any:
-    return on_device(noise((3,), seed))
-
-
 def both(net: LinenNet) -> tuple[Any, dict[str, Any]]:
     """The wrapped module, and the variables of a plain one."""
     wrapped = bridge.ToNNX(LinenCell(net), rngs=nnx.Rngs(0)).lazy_init(sample())
     return wrapped, LinenCell(net).init(jax.random.key(0), sample())
 
 
-def assert_holds(wrapped: Any, variables: dict[str, Any]) -> None:
-    got = {
+def held_by(wrapped: Any) -> dict[Any, Any]:
+    return {
         (COLLECTIONS[variable_type(leaf).__name__], *path): read(leaf)
         for path, leaf in leaves(wrapped)
         if not isinstance(leaf, nnx.RngState)
     }
-    assert_close(got, linen_leaves(meta.unbox(variables)))
+
+
+def assert_holds(wrapped: Any, variables: dict[str, Any]) -> None:
+    assert_close(held_by(wrapped), linen_leaves(meta.unbox(variables)))
 
 
 @law(linen_nets(), CALLS, examples=12, pinned=[(LinenNet(2), ("mutable",) * 2)])
@@ -59,13 +64,11 @@ def test_equals_linen(net: LinenNet, calls: tuple[str, ...]) -> None:
     """Repeated calls give the outputs and variables of `apply`, whatever is mutable."""
     wrapped, variables = both(net)
     for step, call in enumerate(calls):
-        mutable = {"mutable": [net.collection], "all": True, "frozen": False}[call]
-        options = {"mutable": mutable} if mutable else {}
-        result = LinenCell(net).apply(variables, sample(step), shift=0.5, **options)
-        expected, changes = result if mutable else (result, {})
-        variables = variables | changes
-        assert_close(wrapped(sample(step), shift=0.5, **options), expected)
-        assert_holds(wrapped, variables)
+        expected, variables = linen_call(net, variables, step, call)
+        output = wrapped(sample(step), shift=0.5, **net.options(call))
+        assert_close(
+            {step: [output, held_by(wrapped)]}, {step: [expected, linen_leaves(variables)]}
+        )
 
 
 @law(linen_nets(), st.sampled_from(["clone", "merge", "same"]), examples=6)
@@ -103,14 +106,15 @@ def test_boxes_survive(net: LinenNet) -> None:
     """A parameter in any metadata box works as in Linen, and shows its metadata in NNX."""
     with eager_sharding(False):
         wrapped, variables = both(net)
-        assert_close(wrapped(sample()), LinenCell(net).apply(variables, sample()))
-        assert_holds(wrapped, variables)
         if net.box == "custom":
             assert_same(metadata(wrapped.scale)["label"], "mine")
         else:
             assert_same(metadata(wrapped.scale)[sharding_key()], variables["params"]["scale"].names)
             spec = nnx.get_partition_spec(nnx.state(wrapped, nnx.Param))["scale"]
             assert_same(tuple(read(spec)), ("columns",))
+        assert_holds(wrapped, variables)
+        assert_close(wrapped(sample()), LinenCell(net).apply(variables, sample()))
+        assert_holds(wrapped, variables)
 
 
 @law(linen_nets(), st.sampled_from(["__call__", "run"]), examples=4)
@@ -122,7 +126,7 @@ def test_lazy_init_reaches_submodules(net: LinenNet, method: str) -> None:
     write(host.guest.scale, sample(9))
     variables["params"]["scale"] = sample(9)
     assert_close(host(sample()), LinenCell(net).apply(variables, sample()))
-    with pytest.raises((ValueError, AttributeError)):
+    with refused((ValueError, AttributeError), "NNX Module|__self__"):
         bridge.lazy_init(sample)
 
 

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from flax import nnx
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.models.founding.optional_layer import OptionalLayer
 from nnx_verify.models.founding.warm_start import REFERENCE_START, WarmStart
 from nnx_verify.plugin.declarations import law
@@ -55,7 +54,7 @@ def test_a_late_flag_creates_no_layer(case: OptionalLayer) -> None:
     model = case.build(use_extra=False)
     before = snapshot(nnx.state(model))
     model.use_extra = True
-    with pytest.raises(AttributeError, match="extra"):
+    with refused(AttributeError, "extra"):
         model(case.input)
     assert_same(snapshot(nnx.state(model)), before)
 

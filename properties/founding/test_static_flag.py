@@ -5,11 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.models.arrays import on_device, scramble
 from nnx_verify.models.founding.optional_layer import OptionalLayer, conditional_forward
 from nnx_verify.plugin.declarations import law
@@ -58,9 +57,9 @@ def test_python_if_works_under_jit(case: OptionalLayer) -> None:
 def test_traced_flag_raises(case: OptionalLayer) -> None:
     """A traced boolean in an `if` raises, in a call and in a constructor, and picks no branch."""
     flag = on_device(case.use_extra, bool)
-    with pytest.raises(jax.errors.TracerBoolConversionError):
+    with refused(jax.errors.TracerBoolConversionError, "boolean conversion"):
         nnx.jit(lambda model, flag: model(case.input, flag))(case.build(use_extra=True), flag)
-    with pytest.raises(jax.errors.TracerBoolConversionError):
+    with refused(jax.errors.TracerBoolConversionError, "boolean conversion"):
         nnx.jit(case.build)(flag)
 
 

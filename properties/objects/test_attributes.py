@@ -5,11 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import pytest
 from flax import errors, nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_raises, assert_same
+from nnx_verify.assertions import assert_raises, assert_same, refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Arr, Node, Var
@@ -41,7 +40,7 @@ def leaf_counts(model: Any) -> list[int]:
 def test_marked_data_is_state(value: Any) -> None:
     """A value marked with `nnx.data` is a leaf to JAX and to `nnx.state`; unmarked, to neither."""
     assert leaf_counts(Holder(a=value)) == [0, 0, 0]
-    assert leaf_counts(Holder(a=nnx.data(value))) == [1, 1, 1]
+    assert_same(leaf_counts(Holder(a=nnx.data(value))), [1, 1, 1])
     assert nnx.clone(Holder(a=nnx.data(value))).a == value
 
 
@@ -49,7 +48,7 @@ def test_marked_data_is_state(value: Any) -> None:
 def test_status_changes_only_when_asked(spec: Any, plain: Any) -> None:
     """An attribute stays data or static when reassigned, until it is marked otherwise."""
     model = Holder(a=plain)
-    with pytest.raises(ValueError):
+    with refused(ValueError, "static attribute"):
         model.a = built(spec)
     model.a = nnx.data(built(spec))
     model.a = [built(spec), built(spec)]
@@ -60,9 +59,16 @@ def test_status_changes_only_when_asked(spec: Any, plain: Any) -> None:
 
 @law(data_items, wrappers, needs=CHECKED, examples=9)
 def test_data_in_a_static_attribute_is_refused(spec: Any, kind: str) -> None:
-    """Data inside a static attribute raises: when assigned, or when the module is next checked."""
+    """A plain container with data in it cannot be assigned to a new attribute without a mark."""
+    with refused(ValueError, "static attribute"):
+        Holder().a = wrapped(kind, built(spec))
+
+
+@law(data_items, wrappers, needs=CHECKED, examples=9)
+def test_data_cannot_hide_in_a_static_attribute(spec: Any, kind: str) -> None:
+    """Data marked static, or a nested mark, raises at once; appended data at the next check."""
     model = Holder(items=[])
-    for value in (wrapped(kind, built(spec)), nnx.static(built(spec)), wrapped(kind, nnx.data(1))):
+    for value in (nnx.static(built(spec)), wrapped(kind, nnx.data(1))):
         assert_raises(ValueError, setattr, model, "a", value)
     nnx.check_pytree(model)
     model.items.append(built(spec))
@@ -161,7 +167,7 @@ MUTATIONS = {
 def test_mutation_from_another_trace_is_refused(what: str) -> None:
     """Changing a captured object inside a JAX transform raises, and changes nothing."""
     model = Holder(w=nnx.Param(on_device(1)), size=1, rngs=nnx.Rngs(0))
-    with pytest.raises(errors.TraceContextError):
+    with refused(errors.TraceContextError, "trace level"):
         jax.eval_shape(lambda: MUTATIONS[what](model))
     assert (read(model.w), model.size, read(model.rngs.default.count)) == (1, 1, 0)
     MUTATIONS[what](model)
@@ -176,6 +182,6 @@ def test_variable_methods_refuse_another_trace(method: str) -> None:
     """Every method that changes a captured Variable raises inside a JAX transform."""
     variable = nnx.Param(on_device(1), note="a")
     arguments = ["note", "b"][: 2 if method == "set_metadata" else 1]
-    with pytest.raises(errors.TraceContextError):
+    with refused(errors.TraceContextError, "trace level"):
         jax.eval_shape(lambda: getattr(variable, method)(*arguments))
     assert (read(variable), variable.note) == (1, "a")

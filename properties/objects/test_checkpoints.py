@@ -1,14 +1,12 @@
 """Saving and loading: msgpack, Orbax, abstract models, and indices that came back as strings."""
 
-from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pytest
 from flax import nnx, serialization
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused, unless_refused
 from nnx_verify.flax_api import replace_by_pure_dict, to_pure_dict
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Same, Var
@@ -21,14 +19,13 @@ from nnx_verify.strategies.objects import KINDS, PLAIN_KEYS, graphs, variables
 # A checkpoint holds values only; what hooks do to those is a law about pure dicts.
 stored = variables(kinds=KINDS[:4])
 LONG = Node({"a": Node((Var(),) * 12, "Sequential")})
-REFUSALS = (ValueError, KeyError, TypeError, AttributeError)
 
 
 def with_string_keys(tree: Any) -> Any:
     """What JSON, Orbax and the like make of integer keys."""
-    if not isinstance(tree, dict | nnx.State):
+    if not isinstance(tree, dict):
         return tree
-    return type(tree)({str(key): with_string_keys(child) for key, child in tree.items()})
+    return {str(key): with_string_keys(child) for key, child in tree.items()}
 
 
 @law(graphs(variable=stored), pinned=[LONG], examples=15)
@@ -63,11 +60,11 @@ def test_restore_int_paths_undoes_string_indices(graph: Node) -> None:
     assert_same(nnx.restore_int_paths(with_string_keys(pure)), pure)
 
 
-@law(graphs(variable=stored), pinned=[LONG], examples=15)
+@law(graphs(variable=stored), pinned=[LONG], needs=["merge of pure dicts"], examples=15)
 def test_merge_with_string_indices_loads_or_raises(graph: Node) -> None:
     """`merge` given string indices puts each value at its own path, or raises."""
     graphdef, state = nnx.split(graph.build())
-    with suppress(*REFUSALS):
+    with unless_refused(ValueError, r"\bkey\b"):
         merged = nnx.merge(graphdef, with_string_keys(to_pure_dict(state)))
         assert_same(outline_of(merged), graph.outline())
 
@@ -75,10 +72,11 @@ def test_merge_with_string_indices_loads_or_raises(graph: Node) -> None:
 @law(graphs(arrays=False), pinned=[LONG], examples=15)
 def test_update_with_string_indices_loads_or_raises(graph: Node) -> None:
     """`update` given string indices loads the values, or raises; it never skips them."""
-    real = graph.build(offset=100)
-    with suppress(*REFUSALS):
-        nnx.update(real, with_string_keys(nnx.state(graph.build())))
-        assert_same(outline_of(real), graph.outline())
+    real, expected = graph.build(offset=100), graph.outline()
+    saved = nnx.State(with_string_keys(nnx.state(graph.build()).raw_mapping))
+    with unless_refused((ValueError, KeyError, TypeError), r"(set|Invalid) key|indices must be"):
+        nnx.update(real, saved)
+        assert_same({path: x for path, x in outline_of(real).items() if path in expected}, expected)
 
 
 @law(graphs(), examples=8)
@@ -86,9 +84,9 @@ def test_a_state_that_does_not_fit_is_refused(graph: Node) -> None:
     """A state with a leaf too many does not merge, and a pure dict with one does not load."""
     graphdef, state = nnx.split(graph.build())
     surplus = {"surplus": on_device(0)}
-    with pytest.raises(ValueError):
+    with refused(ValueError, "surplus"):
         replace_by_pure_dict(state, surplus)
-    with pytest.raises(ValueError):
+    with refused(ValueError, "leaves|surplus"):
         nnx.merge(graphdef, state, nnx.State(surplus))
 
 
@@ -106,12 +104,12 @@ def with_a_variable(graph: Node) -> Node:
 
 
 @law(
-    graphs(variable=stored, keys=PLAIN_KEYS).map(with_a_variable),
     st.sampled_from(["concrete", "abstract", "no target"]),
-    pinned=[(Node({"a": LONG, "b": Same()}), "no target")],
+    graphs(variable=stored, keys=PLAIN_KEYS).map(with_a_variable),
+    pinned=[("no target", Node({"a": LONG, "b": Same()}))],
     examples=3,
 )
-def test_orbax_roundtrip(graph: Node, target: str) -> None:
+def test_orbax_roundtrip(target: str, graph: Node) -> None:
     """An Orbax checkpoint on disk restores into a concrete or abstract model, or as a pure dict."""
     from orbax.checkpoint import StandardCheckpointer
 

@@ -4,45 +4,36 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
-from nnx_verify.flax_api import is_variable, read
-from nnx_verify.models.objects.containers import Edit, item, label, result_of
+from nnx_verify.assertions import assert_same, refused
+from nnx_verify.flax_api import read
+from nnx_verify.models.objects.containers import Edit, history, item, items, label
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.containers import dict_edits, list_edits
 from nnx_verify.strategies.scalars import flags, layer_counts
 
 
-def assert_state_follows(container: Any, expected: dict[Any, Any]) -> None:
-    held = {(key,): read(x) for key, x in expected.items() if is_variable(x)}
-    assert_same(values(nnx.state(container)), held)
-
-
 @law(layer_counts(min_value=0), list_edits(), flags(), needs=["nnx.List"], examples=120)
 def test_list_behaves_like_a_list(length: int, edits: list[Edit], mixed: bool) -> None:
     """After any edits, with layers and functions mixed or not, an `nnx.List` equals a list."""
-    expected = [item(i, static=mixed and i % 2 == 1) for i in range(length)]
-    real = nnx.List(iter(expected))
-    for number, edit in enumerate(edits, start=100):
-        new = item(number, static=mixed and number % 2 == 1)
-        assert_same(result_of(edit, real, new), result_of(edit, expected, new))
-        assert_same([len(real), label(list(real))], [len(expected), label(expected)])
+    start = items(length, mixed)
+    assert_same(history(nnx.List(iter(start)), edits, mixed), history(start, edits, mixed))
 
 
 @law(layer_counts(min_value=0), list_edits(), needs=["nnx.List"], examples=30)
 def test_list_state_follows_its_items(length: int, edits: list[Edit]) -> None:
     """After any edits, the state and the JAX leaves of an `nnx.List` are its items, in order."""
-    real = nnx.List(item(i) for i in range(length))
-    for number, edit in enumerate(edits, start=100):
-        result_of(edit, real, item(number))
-    assert_state_follows(real, dict(enumerate(real)))
-    assert_same(jax.tree.leaves(real), [read(x) for x in real])
-    paths = [path[0] for path, _ in jax.tree_util.tree_leaves_with_path(real)]
-    assert [getattr(key, "idx", None) for key in paths] == list(range(len(real)))
+    real = nnx.List(items(length))
+    history(real, edits)
+    held = {(index,): read(x) for index, x in enumerate(real)}
+    keyed = {(path[0].idx,): x for path, x in jax.tree_util.tree_leaves_with_path(real)}
+    assert_same(
+        [values(nnx.state(real)), list(keyed.items()), jax.tree.leaves(real)],
+        [held, list(held.items()), list(held.values())],
+    )
 
 
 @law(layer_counts(max_value=3), st.integers(0, 2), needs=["nnx.List"], examples=6)
@@ -61,15 +52,9 @@ def test_update_fills_a_shorter_list(length: int, missing: int) -> None:
 @law(dict_edits(), needs=["nnx.Dict"], examples=80)
 def test_dict_behaves_like_a_dict(edits: list[Edit]) -> None:
     """After any edits, an `nnx.Dict` equals a dict in results, length, order and state."""
-    expected = {"b": item(0), "a": item(1)}
-    real = nnx.Dict({"b": expected["b"]}, a=expected["a"])
-    for number, edit in enumerate(edits, start=100):
-        new = item(number)
-        assert_same(result_of(edit, real, new), result_of(edit, expected, new))
-    assert_same(
-        [len(real), label(list(real.items()))], [len(expected), label(list(expected.items()))]
-    )
-    assert_state_follows(real, expected)
+    real = nnx.Dict({"b": item(0)}, a=item(1))
+    assert_same(history(real, edits), history({"b": item(0), "a": item(1)}, edits))
+    assert_same(values(nnx.state(real)), {(key,): read(x) for key, x in real.items()})
 
 
 @law(st.permutations(["a", "b", "c"]), needs=["nnx.Dict"], examples=4)
@@ -77,7 +62,7 @@ def test_dict_keeps_its_order_through_jit(keys: list[str]) -> None:
     """Passing an `nnx.Dict` to a jitted function that only reads it does not reorder it."""
     real = nnx.Dict({key: item(0) for key in keys})
     nnx.jit(lambda _: None)(real)
-    assert [key for key in real if key in keys] == keys
+    assert_same([key for key in real if key in keys], keys)
 
 
 @law(layer_counts(), st.sampled_from(["value", "tuple", "dict"]))
@@ -143,5 +128,5 @@ def test_sequential_forwards_keywords(forms: list[int]) -> None:
     sequential = nnx.Sequential(*(layers[form][0] for form in forms))
     assert sequential(0, gain=10) == sum(layers[form][1] for form in forms)
     assert list(sequential) == [layers[form][0] for form in forms]
-    with pytest.raises(TypeError, match="multiple values"):
+    with refused(TypeError, "multiple values"):
         nnx.Sequential(lambda x: {"x": x, "gain": 0}, layers[1][0])(0, gain=10)

@@ -68,8 +68,8 @@ def test_a_copied_variable_is_a_variable(how: str, variable: Var) -> None:
         pickle.loads(pickle.dumps(original)) if how == "pickle" else getattr(copy, how)(original)
     )
     assert_same(listing_of(copied), before)
-    write(copied, on_device(-1))
-    assert_same(listing_of(original), before)
+    write(original, on_device(-1))
+    assert_same(listing_of(copied), before)
 
 
 @law(graphs(), each=["clone", "deepcopy"], examples=12)

@@ -6,7 +6,8 @@ from flax import traverse_util
 from flax.nnx import traversals
 from hypothesis import strategies as st
 
-from nnx_verify.plugin.declarations import law
+from nnx_verify.engine.observation import outcome
+from nnx_verify.plugin.declarations import law, observation
 
 LIBRARIES = ["traverse_util", "traversals"]
 Tree = dict[str, Any]
@@ -39,25 +40,20 @@ def test_flatten_lists_each_leaf(library: str, tree: Tree, sep: str | None) -> N
     assert functions(library)[0](tree, sep=sep) == expected
 
 
-@law(nests("a", "b", "", "a/b"), st.sampled_from([None, "/"]), each=LIBRARIES, examples=30)
+@law(nests("a", "b", "", "a/b"), st.sampled_from([None, "."]), each=LIBRARIES, examples=30)
 def test_unflatten_inverts_flatten(library: str, tree: Tree, sep: str | None) -> None:
-    """Unflattening inverts flattening with empty nodes kept, unless a key is refused."""
+    """Unflattening inverts flattening with empty nodes kept, if no key holds the separator."""
     flatten, unflatten = functions(library)
-    try:
-        flat = flatten(tree, keep_empty_nodes=True, sep=sep)
-    except ValueError:
-        assert sep is not None and sep in repr(tree)
-        return
-    assert unflatten(flat, sep=sep) == tree
+    assert unflatten(flatten(tree, keep_empty_nodes=True, sep=sep), sep=sep) == tree
 
 
 @law(nests("a", "b", min_size=1), st.sampled_from([1, 2, 0]), each=LIBRARIES, examples=12)
 def test_is_leaf_stops_the_descent(library: str, tree: Tree, depth: int) -> None:
-    """What `is_leaf` selects stays whole, and the result still unflattens to the tree."""
+    """What `is_leaf` selects stays whole, and below the root it still unflattens to the tree."""
     flatten, unflatten = functions(library)
     flat = flatten(tree, is_leaf=lambda path, _: len(path) == depth)
     assert flat == by_path(tree, depth)
-    assert unflatten(flat) == tree
+    assert depth == 0 or unflatten(flat) == tree
 
 
 @law(nests("a", "b", min_size=1), st.integers(1, 3), needs=["nnx.to_flat_state"], examples=10)
@@ -74,3 +70,18 @@ def test_path_aware_map_keeps_the_structure(tree: Tree) -> None:
     mapped = traverse_util.path_aware_map(lambda path, leaf: (path, leaf), tree)
     assert by_path(mapped) == {path: (path, leaf) for path, leaf in by_path(tree).items()}
     assert traverse_util.path_aware_map(lambda _, leaf: leaf, tree) == tree
+
+
+@observation(LIBRARIES)
+def test_ambiguous_round_trips(library: str) -> dict[str, Any]:
+    """What unflattening gives back if a key holds the separator, or the root is a leaf."""
+    flatten, unflatten = functions(library)
+
+    def back(tree: Tree, sep: str | None = None, **options: Any) -> Any:
+        return outcome(lambda: str(unflatten(flatten(tree, sep=sep, **options), sep=sep)))
+
+    return {
+        "separator in a key": back({"a/b": 1}, "/"),
+        "separator in a key, beside its first part": back({"a": 1, "a/b": 2}, "/"),
+        "root as a leaf": back({"a": 1}, is_leaf=lambda path, _: True),
+    }

@@ -6,10 +6,11 @@ import jax
 from flax import nnx
 from hypothesis import strategies as st
 
+from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import graph_mode, read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Same, Var
-from nnx_verify.models.objects.mirror import Holder
+from nnx_verify.models.objects.mirror import Holder, outline_of
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.objects import graphs, modes
 from nnx_verify.strategies.scalars import numbers
@@ -60,14 +61,22 @@ def test_assignment_order_is_no_structure(order: list[str]) -> None:
     assert jax.tree.structure(one) == jax.tree.structure(other)
 
 
+def assert_leaves_no_trace(name: str, model: Any, untouched: Any) -> None:
+    graphdef, state = nnx.split(model)
+    assert_same(outline_of(nnx.merge(graphdef, state)), outline_of(untouched))
+    assert_same(
+        {"is equal": graphdef == nnx.graphdef(untouched), "has the name": name in repr(graphdef)},
+        {"is equal": True, "has the name": False},
+    )
+
+
 @law(st.sampled_from([Var(), Node(), 1]), examples=6)
 def test_a_deleted_attribute_leaves_no_trace(item: Any) -> None:
     """Setting an attribute and deleting it restores the graph definition."""
-    model = Holder(w=nnx.Param(on_device(1)))
-    before = nnx.graphdef(model)
+    model, untouched = (Holder(w=nnx.Param(on_device(1))) for _ in range(2))
     model.passing = Node({"a": item}).build().a
     del model.passing
-    assert nnx.graphdef(model) == before
+    assert_leaves_no_trace("passing", model, untouched)
 
 
 @law(numbers(), examples=3)
@@ -75,12 +84,11 @@ def test_property_setter_changes_only_its_target(value: float) -> None:
     """Assigning through a property changes what the setter changes, and not the structure."""
 
     class Wrapped(Holder):
-        w = property(lambda self: self.inner, lambda self, new: setattr(self, "inner", new))
+        outward = property(lambda self: self.inner, lambda self, new: setattr(self, "inner", new))
 
-    model, untouched = (Wrapped(inner=nnx.Param(on_device(0))) for _ in range(2))
-    model.w = nnx.Param(on_device(value))
-    assert read(model.inner) == value
-    assert nnx.graphdef(model) == nnx.graphdef(untouched)
+    model, untouched = (Wrapped(inner=nnx.Param(on_device(start))) for start in (9, value))
+    model.outward = nnx.Param(on_device(value))
+    assert_leaves_no_trace("outward", model, untouched)
 
 
 class Counter(nnx.Module):

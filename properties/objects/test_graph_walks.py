@@ -5,7 +5,7 @@ from typing import Any
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, unless_refused
 from nnx_verify.flax_api import (
     graph_mode,
     is_object,
@@ -32,7 +32,7 @@ def test_iter_graph_visits_each_node_once(as_graph: bool, graph: Node) -> None:
     with graph_mode(as_graph):
         found = [(p, x) for p, x in nnx.iter_graph(real) if is_object(x) or is_variable(x)]
     paths = [path for path, _ in found]
-    assert sorted(paths) == [path for path, x in nodes(graph.model()).items() if has_identity(x)]
+    assert_same(sorted(paths), [p for p, x in nodes(graph.model()).items() if has_identity(x)])
     assert all(node is follow(real, path) for path, node in found)
     assert not any(
         late[: len(early)] == early for i, early in enumerate(paths) for late in paths[i + 1 :]
@@ -128,16 +128,14 @@ def test_recursive_map_replaces_nodes_in_a_copy(as_graph: bool, graph: Node) -> 
 def test_recursive_map_can_swap_variables(as_graph: bool, graph: Node) -> None:
     """Variables that `recursive_map` swaps are new in the copy, and the original keeps its own."""
     real = graph.build()
-    try:
-        with graph_mode(as_graph):
-            mapped = nnx.recursive_map(
-                lambda _, x: x.replace(read_raw(x) + 100) if is_variable(x) else x, real
-            )
-    except ValueError as error:
-        assert "Cannot update" in str(error) and graph.traits & {"tuple", "OrderedDict"}, error
-    else:
-        assert_same(outline_of(real), graph.outline())
-        assert_same(outline_of(mapped), graph.outline(offset=100))
+    with graph_mode(as_graph), unless_refused(ValueError, "Cannot update .*(tuple|OrderedDict)"):
+        mapped = nnx.recursive_map(
+            lambda _, x: x.replace(read_raw(x) + 100) if is_variable(x) else x, real
+        )
+        assert_same(
+            {"original": outline_of(real), "copy": outline_of(mapped)},
+            {"original": graph.outline(), "copy": graph.outline(offset=100)},
+        )
 
 
 @law(graphs(), filters(), needs=["nnx.set_metadata"], examples=12)
@@ -167,17 +165,14 @@ def test_pop_removes_and_returns_the_matches(graph: Node, kinds: list[str]) -> N
     real, model, rules = graph.build(), graph.model(), [Rule("type", kind) for kind in kinds]
     expected = reference.partition(model, rules)[:-1]
     places = [place for kind in set(kinds) for place in reference.holders(model, kind)]
-    try:
+    fixed = "|".join({box.kind for box, _ in places} & {"list", "tuple", "List", "OrderedDict"})
+    with unless_refused(ValueError, f"Cannot pop key .* of type ({fixed})$"):
         popped = nnx.pop(real, *(rule.build() for rule in rules))
-    except ValueError:
-        if any(box.kind in ("list", "tuple", "List", "OrderedDict") for box, _ in places):
-            return
-        raise
-    assert_same([listing_of(part) for part in ([popped] if len(kinds) == 1 else popped)], expected)
-    for box, key in places:
-        del box.children[key]
-    if any(box.kind == "List" for box, _ in places):  # how the list closes up is left open
-        left = reference.listing(reference.state_of(model))
-        assert set(listing_of(real).values()) == set(left.values())
-    else:
-        assert_same(outline_of(real), reference.outline(model))
+        assert_same([listing_of(x) for x in ([popped] if len(kinds) == 1 else popped)], expected)
+        for box, key in places:
+            del box.children[key]
+        if any(box.kind == "List" for box, _ in places):  # how the list closes up is left open
+            left = reference.listing(reference.state_of(model))
+            assert_same(set(listing_of(real).values()), set(left.values()))
+        else:
+            assert_same(outline_of(real), reference.outline(model))

@@ -6,6 +6,7 @@ import jax
 from flax import nnx
 from hypothesis import strategies as st
 
+from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import read, read_raw, with_hooks, write
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.plugin.declarations import law
@@ -33,10 +34,14 @@ def test_value_hooks_run_once_per_event(way: str, event: str, route: str) -> Non
     """A hook changes the value at its own event, once, and survives copying without running."""
     gain = 4 if way.endswith("list") else 2
     variable = carried(hooked(way, event, lambda _, value: 2 * value), route)
-    assert read_raw(variable) == (gain if event == "create_value" else 1)
+    created = read_raw(variable)
     write(variable, 3)
-    assert read_raw(variable) == (3 * gain if event == "set_value" else 3)
-    assert read(variable) == variable + 0 == (3 if event == "create_value" else 3 * gain)
+    stored = 3 * gain if event == "set_value" else 3
+    shown = 3 * gain if event == "get_value" else stored
+    assert_same(
+        [created, read_raw(variable), read(variable), variable + 0],
+        [gain if event == "create_value" else 1, stored, shown, shown],
+    )
 
 
 @law(st.sampled_from(["add_axis", "remove_axis"]), st.integers(0, 2), each=WAYS, examples=5)
@@ -46,7 +51,7 @@ def test_axis_hooks_get_the_axis(way: str, event: str, axis: int) -> None:
     variable = hooked(way, event, lambda _, *arguments: calls.append(arguments))
     variable.add_axis(axis, "add_axis")
     variable.remove_axis(axis, "remove_axis")
-    assert calls == [(axis, event)] * (2 if way.endswith("list") else 1)
+    assert_same(calls, [(axis, event)] * (2 if way.endswith("list") else 1))
 
 
 @law(

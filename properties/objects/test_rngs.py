@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.flax_api import has, metadata, read
 from nnx_verify.models.objects.mirror import Holder
-from nnx_verify.models.objects.streams import STREAMS, Move, bits, shapes, two_streams
+from nnx_verify.models.objects.streams import STREAMS, Move, bits, repeats, shapes, two_streams
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
 from nnx_verify.strategies.scalars import flags, seeds
@@ -37,7 +37,7 @@ def test_no_key_is_issued_twice(seed: int, program: list[Move]) -> None:
     """No sequence of draws, forks, splits and restores issues the same key twice."""
     pool = [two_streams(seed)]
     issued = [key for move in [*program, Move("draw")] for key in move.run(pool)]
-    assert len(set(issued)) == len(issued), "a key was issued twice"
+    assert_same({"draws with the same key": repeats(issued)}, {"draws with the same key": []})
 
 
 @law(seed_values, st.lists(st.sampled_from(STREAMS), max_size=6), examples=10)
@@ -91,7 +91,7 @@ def test_missing_streams_fall_back_to_default(has_default: bool, name: str) -> N
 @law(st.sampled_from(["__array__", "__jax_array__", "__wrapped__", "__fspath__"]), examples=5)
 def test_protocol_lookups_are_no_streams(name: str) -> None:
     """Python's special names are not answered with a stream."""
-    assert not hasattr(nnx.Rngs(0), name)
+    assert_same(type(getattr(nnx.Rngs(0), name, None)), type(None))
 
 
 @law(seeds(), st.integers(0, 3), st.sampled_from(STREAMS), examples=8)

@@ -6,7 +6,7 @@ import jax
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, unless_refused
 from nnx_verify.flax_api import has, read_raw, replace_by_pure_dict, state_function, to_pure_dict
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.filters import Rule
@@ -136,11 +136,8 @@ def test_update_writes_in_place(graph: Node, rule: Rule, raw: bool) -> None:
 def test_update_replaces_bare_arrays(graph: Node) -> None:
     """`update` replaces bare arrays too, unless it refuses because their container is immutable."""
     real = graph.build()
-    try:
+    with unless_refused(ValueError, "immutable node of type (tuple|OrderedDict)"):
         nnx.update(real, nnx.state(graph.build(offset=100)))
-    except ValueError as error:
-        assert "immutable" in str(error) and graph.traits & {"tuple", "OrderedDict"}, error
-    else:
         assert_same(outline_of(real), graph.outline(offset=100))
 
 

@@ -108,20 +108,22 @@ def test_flat_state_is_a_sorted_sequence(graph: Node, cut: int) -> None:
     assert_same(listing_of(jax.tree.map(lambda x: x, flat).to_nested_state()), listing_of(state))
 
 
-@law(graphs(), needs=["nnx.merge_state"], examples=5)
-def test_subclasses_stay_what_they_are(graph: Node) -> None:
+ROUTES = st.sampled_from(["mapped", "nested", "merged alone", "merged"])
+
+
+@law(ROUTES, graphs(), needs=["nnx.merge_state"], examples=12)
+def test_subclasses_stay_what_they_are(route: str, graph: Node) -> None:
     """A State subclass keeps its type when mapped by JAX, nested or merged into."""
 
     class Custom(nnx.State):
         pass
 
     state = nnx.state(Node({"inner": graph}).build())
-    results = [
-        jax.tree.map(lambda x: x, Custom(state.raw_mapping)),
-        Custom.from_flat_path(nnx.to_flat_state(state)),
-        nnx.merge_state(state, cls=Custom),
-        nnx.merge_state(state, state, cls=Custom),
-    ]
-    for result in results:
-        assert type(result) is Custom
-        assert_same(listing_of(result), listing_of(state))
+    result = {
+        "mapped": lambda: jax.tree.map(lambda x: x, Custom(state.raw_mapping)),
+        "nested": lambda: Custom.from_flat_path(nnx.to_flat_state(state)),
+        "merged alone": lambda: nnx.merge_state(state, cls=Custom),
+        "merged": lambda: nnx.merge_state(state, state, cls=Custom),
+    }[route]()
+    assert type(result) is Custom
+    assert_same(listing_of(result), listing_of(state))

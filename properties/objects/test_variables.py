@@ -26,7 +26,6 @@ UNARY: list[Any] = [
     abs,
     int,
     float,
-    round,
     math.trunc,
     math.floor,
     math.ceil,
@@ -53,7 +52,7 @@ def apply(name: str, side: str, left: Any, right: Any) -> Any:
 )
 def test_operators_on_integers(side: str, name: str, left: int, right: int) -> None:
     """An operator on Variables, on either side, equals the operator on their values."""
-    assert apply(name, side, left, right) == apply(name, "neither", left, right)
+    assert_same(apply(name, side, left, right), apply(name, "neither", left, right))
 
 
 @law(
@@ -64,7 +63,7 @@ def test_operators_on_integers(side: str, name: str, left: int, right: int) -> N
 )
 def test_operators_on_mixed_numbers(name: str, side: str, pair: tuple[float, float]) -> None:
     """Operators on Variables promote integers and floats as Python does."""
-    assert apply(name, side, *pair) == apply(name, "neither", *pair)
+    assert_same(apply(name, side, *pair), apply(name, "neither", *pair))
 
 
 @law(st.sampled_from(["add", "matmul", "mul"]), sides, examples=9)
@@ -82,6 +81,12 @@ def test_conversions_equal_the_values(value: float, whole: int) -> None:
     assert round(nnx.Variable(value), 1) == round(value, 1)
     assert complex(nnx.Variable(complex(value, whole))) == complex(value, whole)
     assert (~nnx.Variable(whole), operator.index(nnx.Variable(whole))) == (~whole, whole)
+
+
+@law(numbers(), examples=8)
+def test_round_needs_no_digits(value: float) -> None:
+    """`round` without a number of digits gives the integer that it gives for the value."""
+    assert_same(repr(round(nnx.Variable(value))), repr(round(value)))
 
 
 @law(st.lists(st.integers(0, 3), min_size=1, max_size=4), st.integers(0, 3), examples=10)
@@ -202,7 +207,7 @@ def test_metadata_order_is_no_structure(entries: dict[str, Any]) -> None:
     states = [nnx.state(Holder(w=nnx.Param(on_device(1), **order))) for order in orders]
     structures = [jax.tree.structure(state) for state in states]
     structures += [jax.tree_util.tree_flatten_with_path(state)[1] for state in states]
-    assert all(structure == structures[0] for structure in structures)
+    assert_same([structures.index(structure) for structure in structures], [0, 0, 0, 0])
 
 
 @law(notes, notes, examples=8)

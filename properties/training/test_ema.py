@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import graph_mode, graph_option, read, variable_type
 from nnx_verify.models.arrays import on_device
@@ -60,8 +59,8 @@ def test_average_owns_its_buffers(trainee: Trainee) -> None:
     assert_same(by_weight(ema.params), by_weight(trainee.selected()))
 
 
-@law(trainees(tied=st.just(False)), flags(), examples=4, needs=EMA)
-def test_tree_mode_equals_the_recurrence(trainee: Trainee, by_argument: bool) -> None:
+@law(flags(), trainees(tied=st.just(False)), examples=4, needs=EMA)
+def test_tree_mode_equals_the_recurrence(by_argument: bool, trainee: Trainee) -> None:
     """In tree mode, ambient or asked for, a model without sharing averages as in graph mode."""
     with graph_mode(by_argument):
         ema = nnx.EMA(trainee.build(), 0.75, **graph_option(False if by_argument else None))
@@ -80,7 +79,7 @@ def test_graph_argument_beats_the_ambient_mode(trainee: Trainee) -> None:
         smoothed = ema.apply_to(trainee.build())
     expected = averaged([trainee.arrays(0), trainee.arrays(1)], 0.75)
     assert_close(snapshot(smoothed), snapshot(trainee.holding(expected)))
-    with pytest.raises(ValueError):
+    with refused(ValueError, "shared references"):
         nnx.EMA(trainee.build(), 0.75, graph=False)
 
 
@@ -89,7 +88,7 @@ def test_bare_arrays_are_refused() -> None:
     """A leaf that is no Variable is refused by its path, unless `only` leaves it out."""
     model = Trainee().build()
     model.child.table = on_device([1, 2, 3])
-    with pytest.raises(TypeError, match=r"child.*table"):
+    with refused(TypeError, r"child.*table"):
         nnx.EMA(model, 0.5)
     assert_same(list(by_weight(nnx.EMA(model, 0.5, only=nnx.Param).params)), ["p0"])
 

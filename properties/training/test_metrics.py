@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused, unless_refused
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import read, variable_type
 from nnx_verify.models.arrays import on_device
@@ -65,7 +64,7 @@ def test_average_equals_numpy(stream: Stream, argname: str | None) -> None:
     assert_close(metric.compute(), mean(kept_values(stream)))
 
 
-@law(metric_streams(), ARGNAMES)
+@law(metric_streams(batches=metric_batches(empty=False)), ARGNAMES)
 def test_welford_equals_numpy(stream: Stream, argname: str | None) -> None:
     """Welford gives the mean, the standard deviation and the standard error of all entries."""
     metric = nnx.metrics.Welford(argname) if argname else nnx.metrics.Welford()
@@ -124,21 +123,14 @@ def test_multi_metric_routes_masks(kind: str, batch: MetricBatch, by_name: bool)
     metrics = nnx.MultiMetric(first=getattr(nnx.metrics, kind)(), second=nnx.metrics.Average())
     keep = np.array([True, False, True, False])
     mask = on_device(keep, bool)
-    try:
-        metrics.update(**everything(batch), mask={"first": mask} if by_name else mask)
-    except (TypeError, ValueError, NotImplementedError):
-        if kind == "Welford":  # it documents no mask, so it may refuse one
-            return
-        raise
     data = hits(*batch.scores(3), None) if kind == "Accuracy" else batch.numbers()
-    first, second = (metrics.compute()[name] for name in ("first", "second"))
-    assert_close(
-        {"second": second, "first": first.mean if kind == "Welford" else first},
-        {
-            "second": mean(pooled([(batch.numbers(), by_name or keep)])),
-            "first": mean(pooled([(data, keep)])),
-        },
-    )
+    expected = [mean(pooled([(data, keep)])), mean(pooled([(batch.numbers(), by_name or keep)]))]
+    # Welford documents no mask, so it may refuse one.
+    refusals = (TypeError, ValueError, NotImplementedError) if kind == "Welford" else ()
+    with unless_refused(refusals, "mask"):
+        metrics.update(**everything(batch), mask={"first": mask} if by_name else mask)
+        first, second = (metrics.compute()[name] for name in ("first", "second"))
+        assert_close([first.mean if kind == "Welford" else first, second], expected)
 
 
 @law(ROWS, examples=2, each=["Average", "Accuracy", "Welford"])
@@ -171,7 +163,7 @@ MISUSES = {
 def test_unusable_values_are_refused(kind: str, given: dict[str, Any]) -> None:
     """An update without its values, or with a mask on a Python number, names the argument."""
     metric = getattr(nnx.metrics, kind)()
-    with pytest.raises((TypeError, ValueError), match="values"):
+    with refused((TypeError, ValueError), "values"):
         metric.update(**given)
     assert_same(snapshot(metric), snapshot(getattr(nnx.metrics, kind)()))
 
@@ -183,14 +175,14 @@ def test_mismatched_labels_are_refused(threshold: float | None) -> None:
     metric = nnx.metrics.Accuracy() if classes else nnx.metrics.Accuracy(threshold=threshold)
     logits, labels = MetricBatch(form="numpy").scores(classes)
     for wrong in (labels.astype(np.float32), labels[None], labels[0]):
-        with pytest.raises(ValueError, match="labels"):
+        with refused(ValueError, "labels"):
             metric.update(logits=logits, labels=wrong)
 
 
 @law(needs=[THRESHOLDS])
 def test_threshold_must_be_a_number() -> None:
     """Accuracy refuses a threshold that is text, as an argument name in its place would be."""
-    with pytest.raises(TypeError, match="threshold"):
+    with refused(TypeError, "threshold"):
         nnx.metrics.Accuracy("values")
 
 
@@ -220,3 +212,11 @@ def test_unusual_arguments(kind: str) -> dict[str, Any]:
         "list of values": outcome(lambda: result(values=[1.0, 2.0])),
         "argname": outcome(lambda: result(argname="loss", loss=given["values"])),
     }
+
+
+@observation(["Average", "Accuracy", "Welford"])
+def test_empty_batch(kind: str) -> dict[str, Any]:
+    """What a metric gives when an empty batch follows an ordinary one."""
+    metric = getattr(nnx.metrics, kind)()
+    feed(metric, (MetricBatch(), MetricBatch((0,))), everything)
+    return vars(metric.compute()) if kind == "Welford" else {"result": metric.compute()}

@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import (
     eager_sharding,
@@ -63,8 +62,8 @@ def test_equals_optax(trainee: Trainee, rule: str, steps: int) -> None:
     assert [id(variable) for _, variable in leaves(model)] == variables, "Variables were replaced"
 
 
-@law(trainees(), LIGHT_RULES, examples=3)
-def test_jitted_training_equals_optax(trainee: Trainee, rule: str) -> None:
+@law(LIGHT_RULES, trainees(), examples=3)
+def test_jitted_training_equals_optax(rule: str, trainee: Trainee) -> None:
     """A jitted step, with gradients from `nnx.grad`, trains as Optax does and is traced once."""
     traces: list[None] = []
 
@@ -85,8 +84,8 @@ def test_jitted_training_equals_optax(trainee: Trainee, rule: str) -> None:
     assert_same(len(traces), 1)
 
 
-@law(trainees(), LIGHT_RULES, st.sampled_from(["clone", "merge", "update"]), examples=6)
-def test_training_resumes(trainee: Trainee, rule: str, via: str) -> None:
+@law(LIGHT_RULES, st.sampled_from(["clone", "merge", "update"]), trainees(), examples=6)
+def test_training_resumes(rule: str, via: str, trainee: Trainee) -> None:
     """Training goes on as before in a clone, a merge, or a fresh pair given the saved state."""
     pair = start(trainee, rule)
     optimizer_step(pair[1], pair[0], trainee.grads(1))
@@ -128,9 +127,9 @@ def test_update_returns_the_updates(trainee: Trainee) -> None:
 
 
 @law(
-    trainees(tied=st.just(False)), LIGHT_RULES, flags(), examples=4, needs=["nnx.Optimizer(graph)"]
+    LIGHT_RULES, flags(), trainees(tied=st.just(False)), examples=4, needs=["nnx.Optimizer(graph)"]
 )
-def test_tree_mode_equals_optax(trainee: Trainee, rule: str, by_argument: bool) -> None:
+def test_tree_mode_equals_optax(rule: str, by_argument: bool, trainee: Trainee) -> None:
     """In tree mode, ambient or asked for, a model without sharing trains as in graph mode."""
     with graph_mode(by_argument):
         model, optimizer = start(trainee, rule, **graph_option(False if by_argument else None))
@@ -139,15 +138,15 @@ def test_tree_mode_equals_optax(trainee: Trainee, rule: str, by_argument: bool) 
     assert_trained(model, optimizer, trainee, rule, 2)
 
 
-@law(trainees(tied=st.just(True)), flags(), examples=4, needs=["nnx.Optimizer(graph)"])
-def test_graph_argument_beats_the_ambient_mode(trainee: Trainee, grads_as_model: bool) -> None:
+@law(flags(), trainees(tied=st.just(True)), examples=4, needs=["nnx.Optimizer(graph)"])
+def test_graph_argument_beats_the_ambient_mode(grads_as_model: bool, trainee: Trainee) -> None:
     """With `graph=True` tied weights train in ambient tree mode; `graph=False` refuses them."""
     grads = trainee.build(1) if grads_as_model else trainee.grads(1)
     with graph_mode(False):
         model, optimizer = start(trainee, "clipped", graph=True)
         optimizer.update(model, grads)
     assert_trained(model, optimizer, trainee, "clipped", 1)
-    with pytest.raises(ValueError):
+    with refused(ValueError, "shared references"):
         start(trainee, "sgd", graph=False)
 
 
@@ -192,11 +191,11 @@ def test_slots_are_sharded_as_asked(override: tuple[str | None] | None) -> None:
 def test_the_old_interface_is_refused() -> None:
     """Code written before 0.11 gets an error that points to `ModelAndOptimizer`."""
     model, optimizer = start(Trainee(), "sgd")
-    with pytest.raises(TypeError, match="ModelAndOptimizer"):
+    with refused(TypeError, "ModelAndOptimizer"):
         nnx.Optimizer(model, optax_rule("sgd"))
-    with pytest.raises(TypeError, match="ModelAndOptimizer"):
+    with refused(TypeError, "ModelAndOptimizer"):
         optimizer.update(Trainee().grads(1))
-    with pytest.raises(AttributeError, match="ModelAndOptimizer"):
+    with refused(AttributeError, "ModelAndOptimizer"):
         _ = optimizer.model
 
 

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.training import Trainee, by_weight, optax_rule, train_plainly
@@ -30,8 +29,8 @@ class Accumulator(nnx.Module):
         return read(self.total)
 
 
-@law(trainees(), st.sampled_from(["momentum", "scheduled"]), st.sampled_from([None, 7]), examples=4)
-def test_equals_optax(trainee: Trainee, rule: str, first_step: int | None) -> None:
+@law(st.sampled_from(["momentum", "scheduled"]), st.sampled_from([None, 7]), trainees(), examples=4)
+def test_equals_optax(rule: str, first_step: int | None, trainee: Trainee) -> None:
     """`apply_gradients` gives Optax's weights and state, counts from `step` and sets fields."""
     graphdef, params, _ = nnx.split(trainee.build(), trainee.filter(), ...)
     options = {} if first_step is None else {"step": first_step}
@@ -54,5 +53,5 @@ def test_apply_calls_the_model(x: float, params_by_name: bool, rest_by_name: boo
     output, (_, after) = call(x)
     assert_same(output, model(x))
     assert_same(values(after), values(model))
-    with pytest.raises(TypeError, match="State"):
+    with refused(TypeError, "State"):
         state.apply("step")

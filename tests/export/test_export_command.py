@@ -117,7 +117,12 @@ def test_a_matrix_gives_its_failing_target():
 
 def test_a_file_is_overwritten_only_when_asked(capsys):
     (mine := Path("test_mine.py")).write_text("mine")
-    command = ["export", "metrics.welford_equals_numpy@welford-empty-batch", "-o", mine.name]
+    command = [
+        "export",
+        "round_trips.pure_dict_roundtrip@pure-dict-applies-get-hook",
+        "-o",
+        mine.name,
+    ]
     assert main(command) == 2
     assert mine.read_text() == "mine" and "--force" in capsys.readouterr().err
     assert main([*command, "--force"]) == 0
@@ -128,7 +133,7 @@ def test_a_file_is_overwritten_only_when_asked(capsys):
     ("words", "reason"),
     [
         (["metrics.average_equals_numpy"], LAW),
-        (["metrics.welford_equals_numpy"], "@welford-empty-batch"),
+        (["round_trips.pure_dict_roundtrip"], "@pure-dict-applies-get-hook"),
         ([LAW, "report.json"], "neither a literal nor a spec"),
         (["other.id", "report.json"], "does not list it"),
         ([LAW, "missing.json"], "Cannot read"),

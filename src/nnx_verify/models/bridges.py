@@ -11,6 +11,10 @@ from nnx_verify.flax_api import data, module_list, read, sharding_key, write
 from nnx_verify.models.arrays import noise, on_device
 
 
+def sample(seed: int = 0) -> Any:
+    return on_device(noise((3,), seed))
+
+
 class LabelBox(struct.PyTreeNode, meta.AxisMetadata):
     """A user's own metadata box, with just the methods that Linen asks for."""
 
@@ -39,6 +43,11 @@ class LinenNet:
     late: bool = False  # the total is made by the first call after `init`, as caches are
     box: str = "none"  # around the parameter: none, partitioned, logical or custom
 
+    def options(self, call: str) -> dict[str, Any]:
+        """The keywords of a call that may change the total, everything or nothing."""
+        mutable = {"mutable": [self.collection], "all": True, "frozen": False}[call]
+        return {"mutable": mutable} if mutable else {}
+
     def boxed(self, value: Any) -> Any:
         if self.box == "partitioned":
             return linen.Partitioned(value, ("columns",))
@@ -54,7 +63,7 @@ class LinenCell(linen.Module):
     @linen.compact
     def __call__(self, x: Any, shift: float = 0.0) -> Any:
         net = self.net
-        x = x * self.param("scale", lambda _: net.boxed(on_device(noise((3,), self.level)))) + shift
+        x = x * self.param("scale", lambda _: net.boxed(sample(self.level))) + shift
         writable = self.is_mutable_collection(net.collection) and not self.is_initializing()
         if writable or not net.late or self.has_variable(net.collection, "total"):
             total = self.variable(net.collection, "total", on_device, [1, 2, 3])
@@ -65,6 +74,13 @@ class LinenCell(linen.Module):
 
     def twice(self, x: Any) -> Any:
         return 2 * self(x)
+
+
+def linen_call(net: LinenNet, variables: Any, step: int, call: str) -> tuple[Any, Any]:
+    """The output of one call in plain Linen, and all the variables after it."""
+    result = LinenCell(net).apply(variables, sample(step), shift=0.5, **net.options(call))
+    output, changes = result if net.options(call) else (result, {})
+    return output, variables | changes
 
 
 class LinenKeys(linen.Module):
@@ -94,7 +110,7 @@ class NnxNet:
 class NnxCell(nnx.Module):
     def __init__(self, net: NnxNet, *, level: int = 0, rngs: Any = None) -> None:
         self.holder = net.holder if level < net.depth else None
-        self.scale = nnx.Param(on_device(noise((3,), level)), **net.annotations())
+        self.scale = nnx.Param(sample(level), **net.annotations())
         self.total = getattr(nnx, net.kind)(on_device([1, 2, 3]))
         if self.holder == "list":
             self.inner = module_list([NnxCell(net, level=level + 1)])

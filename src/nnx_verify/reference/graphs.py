@@ -50,7 +50,8 @@ def visits(root: Any) -> Iterator[tuple[Path, Any, Path]]:
         home = first.setdefault(id(node), path) if has_identity(node) else path
         yield path, node, home
         if isinstance(node, Box) and home == path:
-            stack += [((*path, k), node.children[k]) for k in sorted(node.children, reverse=True)]
+            keys = sorted(node.children, key=lambda key: (isinstance(key, str), key), reverse=True)
+            stack += [((*path, key), node.children[key]) for key in keys]
 
 
 def nodes(root: Any) -> dict[Path, Any]:

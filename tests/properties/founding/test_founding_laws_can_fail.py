@@ -61,26 +61,42 @@ def verdict(test, **options):
 
 
 @pytest.mark.parametrize(
-    ("fault", "test"),
+    ("fault", "test", "message"),
     [
-        (shared_param, independence.test_copied_params_are_independent),
-        (shared_param, independence.test_copy_moves_values_not_wrappers),
-        (forgotten_bias, independence.test_copy_moves_values_not_wrappers),
-        (forgotten_bias, function.test_long_stack_extends_the_small_one),
-        (swapped_order, order.test_extra_takes_the_keys_of_the_next_layer),
-        (swapped_order, order.test_swapped_order_swaps_kernels),
-        (layer_despite_the_flag, keys.test_keys_follow_the_flag),
-        (layer_despite_the_flag, keys.test_a_late_flag_creates_no_layer),
-        (non_zero_default_bias, zero.test_fresh_model_gives_zero),
-        (non_zero_default_bias, zero.test_fresh_stacks_give_zero_for_any_seed),
-        (stream_that_does_not_advance, order.test_extra_takes_the_keys_of_the_next_layer),
+        (
+            shared_param,
+            independence.test_copied_params_are_independent,
+            "differs at layers/0/kernel",
+        ),
+        (shared_param, independence.test_copy_moves_values_not_wrappers, "was rebound"),
+        (
+            forgotten_bias,
+            independence.test_copy_moves_values_not_wrappers,
+            "differs at layers/0/bias",
+        ),
+        (forgotten_bias, function.test_long_stack_extends_the_small_one, r"got: +\[0\.\]"),
+        (swapped_order, order.test_extra_takes_the_keys_of_the_next_layer, "differs at kernel"),
+        (swapped_order, order.test_swapped_order_swaps_kernels, "differs at kernel"),
+        (layer_despite_the_flag, keys.test_keys_follow_the_flag, "presence differs at extra/"),
+        (layer_despite_the_flag, keys.test_a_late_flag_creates_no_layer, "expected: a refusal"),
+        (non_zero_default_bias, zero.test_fresh_model_gives_zero, r"expected: \[0\.\]"),
+        (
+            non_zero_default_bias,
+            zero.test_fresh_stacks_give_zero_for_any_seed,
+            r"expected: \[0\.\]",
+        ),
+        (
+            stream_that_does_not_advance,
+            order.test_extra_takes_the_keys_of_the_next_layer,
+            "both times",
+        ),
     ],
-    ids=lambda value: value.__name__,
+    ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_the_law_rejects_the_fault(fault, test, monkeypatch):
+def test_the_law_rejects_the_fault(fault, test, message, monkeypatch, assert_rejects):
     assert verdict(test, profile="quick").status == "passed"
     fault(monkeypatch)
-    assert verdict(test, shrink=False).status == "failed"
+    assert_rejects(test, message)
 
 
 def test_a_failure_tells_the_whole_story(monkeypatch):

@@ -49,23 +49,59 @@ def reflected_the_wrong_way(patch):
     patch.setattr(nnx.Variable, "__sub__", nnx.Variable.__rsub__)
 
 
+FAULTS = [
+    (
+        clone_that_shares,
+        test_copies.test_copies_are_alike_and_independent,
+        "clone",
+        r"got: .*\(-1.0\) .*edited",
+    ),
+    (
+        clone_that_shares,
+        test_sequences.test_operations_match_the_reference,
+        "",
+        "got: +the object at",
+    ),
+    (
+        update_that_does_nothing,
+        test_round_trips.test_update_writes_in_place,
+        "",
+        r"expected: \w+\(101.0\).*got: +\w+\(1.0\)",
+    ),
+    (
+        update_that_does_nothing,
+        test_sequences.test_operations_match_the_reference,
+        "",
+        r"expected: (Param|Adapter)\(\d{3,}\.0\)",
+    ),
+    (
+        not_that_does_not_negate,
+        test_filters.test_each_leaf_goes_to_the_first_match,
+        "",
+        "presence differs",
+    ),
+    (
+        insert_that_appends,
+        test_containers.test_list_behaves_like_a_list,
+        "",
+        r"contents/\d+\n  expected: \w+ 10\d",
+    ),
+    (restore_that_rewinds, test_rngs.test_no_key_is_issued_twice, "", "draws with the same key"),
+    (
+        reflected_the_wrong_way,
+        test_variables.test_operators_on_integers,
+        "left",
+        r"expected: \d\n  got: +-\d",
+    ),
+]
+
+
 @pytest.mark.parametrize(
-    ("fault", "test"),
-    [
-        (clone_that_shares, test_copies.test_copies_are_alike_and_independent),
-        (clone_that_shares, test_sequences.test_operations_match_the_reference),
-        (update_that_does_nothing, test_round_trips.test_update_writes_in_place),
-        (update_that_does_nothing, test_sequences.test_operations_match_the_reference),
-        (not_that_does_not_negate, test_filters.test_each_leaf_goes_to_the_first_match),
-        (insert_that_appends, test_containers.test_list_behaves_like_a_list),
-        (restore_that_rewinds, test_rngs.test_no_key_is_issued_twice),
-        (reflected_the_wrong_way, test_variables.test_operators_on_integers),
-    ],
-    ids=lambda value: value.__name__,
+    ("fault", "test", "subject", "message"), FAULTS, ids=lambda x: getattr(x, "__name__", "")
 )
-def test_the_law_rejects_the_fault(fault, test, monkeypatch):
+def test_the_law_rejects_the_fault(fault, test, subject, message, monkeypatch, assert_rejects):
     fault(monkeypatch)
-    assert checks_of(test)[0].run(Options(shrink=False)).status == "failed"
+    assert_rejects(test, message, subject)
 
 
 def test_the_machine_shrinks_to_one_step(monkeypatch):

@@ -5,17 +5,11 @@ from flax import nnx
 from flax.nnx import bridge
 
 from nnx_verify.flax_api import has, read, write
-from nnx_verify.options import Options
-from nnx_verify.plugin.items import checks_of
 from nnx_verify.properties.bridges import test_to_linen, test_to_nnx
 from nnx_verify.properties.training import test_ema, test_metrics, test_optimizer, test_train_state
 
 
-def verdict(test):
-    return checks_of(test)[0].run(Options(shrink=False)).status
-
-
-def test_an_optimizer_that_forgets_its_state_fails(monkeypatch):
+def test_an_optimizer_that_forgets_its_state_fails(monkeypatch, assert_rejects):
     update = nnx.Optimizer.update
 
     def forgetful(self, *arguments):
@@ -24,47 +18,47 @@ def test_an_optimizer_that_forgets_its_state_fails(monkeypatch):
         self.opt_state = before
 
     monkeypatch.setattr(nnx.Optimizer, "update", forgetful)
-    assert verdict(test_optimizer.test_equals_optax) == "failed"
+    assert_rejects(test_optimizer.test_equals_optax, r"differs at \S*p\d")
 
 
-def test_a_train_state_that_stands_still_fails(monkeypatch):
+def test_a_train_state_that_stands_still_fails(monkeypatch, assert_rejects):
     monkeypatch.setattr(nnx.TrainState, "apply_gradients", lambda self, grads, **_: self)
-    assert verdict(test_train_state.test_equals_optax) == "failed"
+    assert_rejects(test_train_state.test_equals_optax, r"differs at \S*p\d")
 
 
-def test_an_average_of_batch_means_fails(monkeypatch):
+def test_an_average_of_batch_means_fails(monkeypatch, assert_rejects):
     def update(self, **given):
         value = given[self.argname]
         write(self.total, read(self.total) + (value.mean() if hasattr(value, "mean") else value))
         write(self.count, read(self.count) + 1)
 
     monkeypatch.setattr(nnx.metrics.Average, "update", update)
-    assert verdict(test_metrics.test_average_equals_numpy) == "failed"
+    assert_rejects(test_metrics.test_average_equals_numpy, "value differs", "plain")
 
 
-def test_a_welford_that_never_resets_fails_despite_its_known_failure(monkeypatch):
+def test_a_welford_that_never_resets_fails(monkeypatch, assert_rejects):
     monkeypatch.setattr(nnx.metrics.Welford, "reset", lambda self: None)
-    assert verdict(test_metrics.test_welford_equals_numpy) == "failed"
+    assert_rejects(test_metrics.test_welford_equals_numpy, "value differs at mean")
 
 
 @pytest.mark.skipif(not has("nnx.EMA"), reason="this Flax has no EMA")
-def test_a_moving_average_with_its_decay_reversed_fails(monkeypatch):
+def test_a_moving_average_with_its_decay_reversed_fails(monkeypatch, assert_rejects):
     init = nnx.EMA.__init__
     monkeypatch.setattr(nnx.EMA, "__init__", lambda s, p, decay, **k: init(s, p, 1 - decay, **k))
-    assert verdict(test_ema.test_equals_the_recurrence) == "failed"
+    assert_rejects(test_ema.test_equals_the_recurrence, r"differs at \S*p\d")
 
 
-def test_a_bridge_to_nnx_that_drops_updates_fails(monkeypatch):
+def test_a_bridge_to_nnx_that_drops_updates_fails(monkeypatch, assert_rejects):
     call = bridge.ToNNX.__call__
 
     def on_a_copy(self, *arguments, **options):
         return call(nnx.clone(self) if "mutable" in options else self, *arguments, **options)
 
     monkeypatch.setattr(bridge.ToNNX, "__call__", on_a_copy)
-    assert verdict(test_to_nnx.test_equals_linen) == "failed"
+    assert_rejects(test_to_nnx.test_equals_linen, r"at \d/1/(batch_stats|cache)/total")
 
 
-def test_a_bridge_to_linen_that_drops_updates_fails(monkeypatch):
+def test_a_bridge_to_linen_that_drops_updates_fails(monkeypatch, assert_rejects):
     store = bridge.ToLinen._update_variables
 
     def only_at_init(self, module):
@@ -72,4 +66,7 @@ def test_a_bridge_to_linen_that_drops_updates_fails(monkeypatch):
             store(self, module)
 
     monkeypatch.setattr(bridge.ToLinen, "_update_variables", only_at_init)
-    assert verdict(test_to_linen.test_equals_nnx) == "failed"
+    assert_rejects(
+        test_to_linen.test_equals_nnx,
+        r"length differs.*got: +\[\]|differs at (batch_stats|cache)/total",
+    )

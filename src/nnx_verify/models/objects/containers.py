@@ -1,5 +1,6 @@
 """Edits that apply alike to Python's containers and to NNX's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,28 @@ def item(number: int, static: bool = False) -> Any:
     return f"function {number}" if static else nnx.Param(on_device(number))
 
 
+def items(length: int, mixed: bool = False, start: int = 0) -> list[Any]:
+    """Params, or if `mixed` Params and static items in turn."""
+    return [item(i, static=mixed and i % 2 == 1) for i in range(start, start + length)]
+
+
 def label(x: Any) -> Any:
     if isinstance(x, list | tuple):
         return [label(part) for part in x]
-    return f"Param {read(x)}" if is_variable(x) else x
+    if is_variable(x):
+        return f"Param {read(x)}"
+    return "a method" if callable(x) else x
+
+
+def history(container: Any, edits: list[Edit], mixed: bool = False) -> list[dict[str, Any]]:
+    """Make the edits, and give the container's length and contents before them and after each."""
+
+    def seen(result: Any) -> dict[str, Any]:
+        held = container.items() if isinstance(container, Mapping) else container
+        return {"result": result, "length": len(container), "contents": label(list(held))}
+
+    steps = zip(edits, items(len(edits), mixed, start=100), strict=True)
+    return [seen(None), *(seen(result_of(edit, container, new)) for edit, new in steps)]
 
 
 def result_of(edit: Edit, container: Any, new: Any) -> Any:

@@ -164,5 +164,6 @@ class Lockstep:
     def remove(self, box: Box, real: Any, step: Step) -> None:
         items = list(box.children.values())
         index = step.index % len(items)
-        self.keep(items.pop(index), real.pop(index))
+        real[index:] = [*real[index + 1 :], real[index]]  # deleting inside a list has its own laws
+        self.keep(items.pop(index), real.pop())
         box.children = dict(enumerate(items))

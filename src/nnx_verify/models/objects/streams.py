@@ -17,6 +17,11 @@ def bits(key: Any) -> tuple[int, ...]:
     return tuple(to_numpy(key).ravel().tolist())
 
 
+def repeats(keys: list[Any]) -> list[tuple[int, int]]:
+    """For each key that came before, where it came first and where it comes again."""
+    return [(keys.index(key), at) for at, key in enumerate(keys) if keys.index(key) < at]
+
+
 def two_streams(seed: int = 0) -> nnx.Rngs:
     return nnx.Rngs(seed, dropout=seed + 1)
 
