@@ -3,14 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nnx_verify.assertions import Near
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.expectation import Expectation
 from nnx_verify.reference.layers.attention import NumpyMultiHeadAttention, attention_weights
 from nnx_verify.reference.layers.definition import Weights
-from nnx_verify.reference.layers.linear import NumpyEmbed
 from nnx_verify.reference.layers.normalization import NumpyGroupNorm
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.layers.attention import without_jax_attention  # noqa: F401
@@ -28,9 +29,9 @@ def of_rounded_input(expected: Expectation) -> Expectation:
     return Expectation(expected.case, expected.weights, ((rounded,), keywords), expected.kind)
 
 
-class EmbedWithExtraAxis(NumpyEmbed):
-    def __call__(self, weights: Weights, indices: Any) -> Any:
-        return super().__call__(weights, indices)[None]
+def with_extra_axis(expected: Facts) -> Any:
+    """Linen's Embed had the same bug."""
+    return jax.tree.map(lambda x: Near(x.value[None], x.allowance), dict(expected))
 
 
 class GroupNormWithMixedStatistics(NumpyGroupNorm):

@@ -1,13 +1,12 @@
 """Each kind of layer law reports a layer that is wrong in its way."""
 
 from functools import wraps
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import pytest
 from flax import nnx
 
-from nnx_verify.options import Options
-from nnx_verify.plugin.items import checks_of
 from nnx_verify.properties.layers import test_layer_activations as activations
 from nnx_verify.properties.layers import test_layer_as_module as as_module
 from nnx_verify.properties.layers import test_layer_construction as construction
@@ -48,60 +47,121 @@ def trains_itself(call):
     return wrong
 
 
-FAULTS = [
-    (values.test_equals_definition, "Linear", "__call__", output(lambda y: y * 1.0001)),
-    (values.test_equals_definition, "BatchNorm", "__init__", ignoring("momentum")),
-    (values.test_output_types, "Conv", "__call__", output(lambda y: y.astype(jnp.float32))),
-    (construction.test_variables_follow_the_options, "GRUCell", "__init__", ignoring("bias_init")),
+def sharing_one_key(init):
+    def wrong(self, *args, rngs, **kwargs):
+        key = rngs.params()
+        init(self, *args, rngs=SimpleNamespace(params=lambda: key), **kwargs)
+
+    return wrong
+
+
+def keeping_its_initialiser(init):
+    def wrong(self, *args, **kwargs):
+        init(self, *args, **kwargs)
+        self.kernel_init = kwargs["kernel_init"]
+
+    return wrong
+
+
+# By method: the law, the layer, the fault, and what the law must say of it.
+IN_CALL = [
+    (values.test_equals_definition, "Linear", output(lambda y: y * 1.0001), "differs at output"),
+    (
+        values.test_output_types,
+        "Conv",
+        output(lambda y: y.astype("float32")),
+        "dtype.*got: +float32",
+    ),
+    (modes.test_last_word_decides_the_mode, "Dropout", ignoring("deterministic"), "at active"),
+    (sequences.test_padding_is_hidden, "BatchNorm", ignoring("mask"), "value.* differs at output"),
+]
+IN_INIT = [
+    (values.test_equals_definition, "BatchNorm", ignoring("momentum"), "differs at state/mean"),
+    (
+        construction.test_variables_follow_the_options,
+        "GRUCell",
+        ignoring("bias_init"),
+        "at dense_i/bias",
+    ),
     (
         construction.test_options_become_attributes,
         "Dropout",
-        "__init__",
         ignoring("rng_collection"),
+        "at rng_collection",
     ),
-    (options.test_hooks_are_used, "Einsum", "__init__", ignoring("einsum_op")),
-    (options.test_precision_reaches_every_product, "Conv", "__init__", ignoring("precision")),
-    (modes.test_last_word_decides_the_mode, "Dropout", "__call__", ignoring("deterministic")),
-    (randomness.test_dropout_keeps_the_mean, "Dropout", "__call__", output(lambda y: y * 0.75)),
-    (randomness.test_keys_come_from_the_right_stream, "RNN", "__call__", ignoring("rngs")),
-    (sequences.test_padding_is_hidden, "BatchNorm", "__call__", ignoring("mask")),
     (
-        sequences.test_decoding_equals_the_full_pass,
-        "MultiHeadAttention",
-        "init_cache",
-        cache_starts_at_one,
+        construction.test_default_initialisers_take_bfloat16,
+        "Conv",
+        ignoring("param_dtype"),
+        "bfloat16.*got: +float32",
     ),
+    (
+        construction.test_each_initialiser_gets_its_own_key,
+        "Linear",
+        sharing_one_key,
+        "at distinct keys",
+    ),
+    (
+        construction.test_initialisers_leave_no_trace,
+        "Linear",
+        keeping_its_initialiser,
+        "other initialisers",
+    ),
+    (options.test_hooks_are_used, "Einsum", ignoring("einsum_op"), "kept from einsum_op"),
+    (options.test_precision_reaches_every_product, "Conv", ignoring("precision"), "at precision"),
+]
+FAULTS = [
+    pytest.param(method, *fault, id=f"{fault[0].__name__}-{fault[1]}")
+    for method, faults in {"__call__": IN_CALL, "__init__": IN_INIT}.items()
+    for fault in faults
 ]
 
 
-def status(test, subject, case=None):
-    checks = [check for check in checks_of(test) if check.id.endswith(f"[{subject}]")]
-    return (checks or checks_of(test))[0].run(Options(shrink=False, case=case)).status
+@pytest.fixture
+def plant(monkeypatch):
+    def patch(layer, name, wrong):
+        method = getattr(getattr(nnx, layer), name)
+        monkeypatch.setattr(getattr(nnx, layer), name, wraps(method)(wrong(method)))
+
+    return patch
 
 
-@pytest.mark.parametrize(
-    ("test", "layer", "method", "wrong"), FAULTS, ids=[f"{f[0].__name__}-{f[1]}" for f in FAULTS]
-)
-def test_a_wrong_layer_fails(monkeypatch, test, layer, method, wrong):
-    cls = getattr(nnx, layer)
-    monkeypatch.setattr(cls, method, wraps(getattr(cls, method))(wrong(getattr(cls, method))))
-    assert status(test, layer) == "failed"
+@pytest.mark.parametrize(("method", "test", "layer", "wrong", "message"), FAULTS)
+def test_a_wrong_layer_fails(plant, assert_rejects, method, test, layer, wrong, message):
+    plant(layer, method, wrong)
+    assert_rejects(test, message, layer)
 
 
-def test_a_missing_check_fails(monkeypatch):
+def test_dropout_that_loses_the_mean_fails(plant, assert_rejects):
+    plant("Dropout", "__call__", output(lambda y: y * 0.75))
+    assert_rejects(randomness.test_dropout_keeps_the_mean, r"value \(first at index")
+
+
+def test_a_layer_that_ignores_the_calls_rngs_fails(plant, assert_rejects):
+    plant("RNN", "__call__", ignoring("rngs"))
+    case = "name='RNN', given=('Rngs', 'Rngs')"
+    assert_rejects(randomness.test_keys_come_from_the_right_stream, "built matters", "RNN", case)
+
+
+def test_a_cache_that_skips_a_place_fails(plant, assert_rejects):
+    plant("MultiHeadAttention", "init_cache", cache_starts_at_one)
+    assert_rejects(sequences.test_decoding_equals_the_full_pass, "value.* differs at output")
+
+
+def test_a_missing_check_fails(monkeypatch, assert_rejects):
     monkeypatch.setattr(nnx.Conv, "__call__", lambda self, x: x)
-    assert status(errors.test_misuse_is_refused, "conv-mask-shape") == "failed"
+    assert_rejects(errors.test_misuse_is_refused, "a refusal.*no error", "conv-mask-shape")
 
 
-def test_a_wrong_activation_fails(monkeypatch):
+def test_a_wrong_activation_fails(monkeypatch, assert_rejects):
     monkeypatch.setattr(nnx, "relu6", nnx.relu)
-    assert status(activations.test_equals_formula, "relu6") == "failed"
+    assert_rejects(activations.test_equals_formula, r"expected: 6\.0", "relu6")
 
 
-def test_a_layer_that_breaks_a_law_of_any_module_fails(monkeypatch):
-    monkeypatch.setattr(nnx.PReLU, "__call__", trains_itself(nnx.PReLU.__call__))
+def test_a_layer_that_breaks_a_law_of_any_module_fails(plant, assert_rejects):
+    plant("PReLU", "__call__", trains_itself)
     case = "name='PReLU', module_law='call_leaves_params_alone'"
     try:
-        assert status(as_module.test_obeys_the_laws_of_any_module, "PReLU", case) == "failed"
+        assert_rejects(as_module.test_obeys_the_laws_of_any_module, "negative_slope", "PReLU", case)
     finally:
         as_module.specimen_of.cache_clear()
