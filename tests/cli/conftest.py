@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import sys
 import sysconfig
 import threading
 import zipfile
@@ -16,19 +17,20 @@ from nnx_verify.cli import main
 from nnx_verify.releases import environments, invocation, snapshot
 
 PYTEST_HOME = str(Path(pytest.__file__).parents[1])
+OWN_PYTHON = f"3.{sys.version_info.minor}"
 JAX = """
 import os
 def devices(): assert os.environ.get("JAX_PLATFORMS", "cpu") == "cpu"
 """
 
 
-def wheel(name, version, files, requires=(), python=">=3.11"):
+def wheel(name, version, files, requires=(), python=">=3.11", tag="py3-none-any"):
     info = f"{name}-{version}.dist-info"
     fields = [f"Name: {name}", f"Version: {version}", f"Requires-Python: {python}"]
     fields += [f"Requires-Dist: {each}" for each in requires]
     files = files | {
         f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *fields, ""]),
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
     data = io.BytesIO()
@@ -57,6 +59,19 @@ def published():
     yield "flax", "0.13.0", 8, {"files": later, "python": ">=3.50"}
     yield "flax", "0.14.0rc1", 9, {"files": later}
     yield "mine", "1.0", 12, {"files": {"mine.py": ""}, "requires": ["flax==0.11.1", "jax>=3"]}
+    yield "impostor", "1.0", 12, {"files": {"flax/__init__.py": "__version__ = '0.9'"}}
+    # Wheels for some Pythons only. These releases lie outside the ranges that other tests search.
+    own, older = (f"cp3{sys.version_info.minor - back}-none-any" for back in (0, 1))
+    yield "store", "1.0", 1, {"files": {"store.py": "VERSION = 1"}, "tag": older}
+    yield "store", "1.5", 1, {"files": {}, "source_only": True}
+    yield "store", "2.0", 9, {"files": {"store.py": "VERSION = 2"}, "tag": own}
+    yield "store", "3.0", 10, {"files": {"store.py": "VERSION = 3"}, "tag": own}
+    yield "store", "4.0", 11, {"files": {}, "source_only": True}
+    yield "flax", "0.12.5", 8, {"files": later, "requires": ["jax", "store"]}
+    yield "jaxlib", "1.0", 1, {"files": {}, "tag": older}
+    yield "jaxlib", "2.0", 11, {"files": {}, "tag": own}
+    yield "flax", "0.12.6", 8, {"files": later, "requires": ["jax", "jaxlib"]}
+    yield "flax", "0.12.7", 8, {"files": later, "requires": ["jax"], "python": f">={OWN_PYTHON}"}
     # Stands in for pytest and its plugins, by pointing at ours.
     paths = f"{PYTEST_HOME}\n{sysconfig.get_path('platlib')}\n"
     yield "runners", "1.0", 12, {"files": {"runners.pth": paths}}
@@ -67,7 +82,9 @@ def index():
     pages, wheels = {}, {}
     for name, version, month, traits in published():
         yanked = traits.pop("yanked", False)
-        filename = f"{name}-{version}-py3-none-any.whl"
+        filename = f"{name}-{version}-{traits.get('tag', 'py3-none-any')}.whl"
+        if traits.pop("source_only", False):
+            filename = f"{name}-{version}.tar.gz"
         wheels[filename] = wheel(name, version, **traits)
         pages.setdefault(name, []).append(
             {
@@ -83,7 +100,7 @@ def index():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            name = self.path.strip("/").rpartition("/")[2]
+            name = self.path.partition("?")[0].strip("/").rpartition("/")[2]
             page = {"meta": {"api-version": "1.1"}, "name": name, "files": pages.get(name)}
             body = json.dumps(page).encode() if name in pages else wheels.get(name, b"")
             self.send_response(200 if body else 404)
@@ -184,6 +201,7 @@ def cli(tmp_path, tmp_path_factory, index, monkeypatch, capsys):
         "UV_CACHE_DIR": shared / "uv",
         "UV_DEFAULT_INDEX": index.url,
         "UV_NO_CONFIG": 1,
+        "UV_HTTP_RETRIES": 0,
         "UV_PYTHON_DOWNLOADS": "never",
         "PIP_CONFIG_FILE": os.devnull,
     }

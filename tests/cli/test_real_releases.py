@@ -1,6 +1,8 @@
-"""One real diff, with the real suite and the configured package index."""
+"""Real releases, with the real suite and the configured package index."""
 
 import json
+from importlib.metadata import version
+from platform import python_version
 
 import pytest
 
@@ -14,3 +16,11 @@ def test_the_renamed_sharding_key_is_found(tmp_path):
     assert main(["diff", "0.12.3", "0.12.4", "--json", str(report), "--", *selection]) == 1
     details = [finding["detail"] for finding in json.loads(report.read_text())["findings"]]
     assert any("sharding_names -> out_sharding" in detail for detail in details)
+
+
+@pytest.mark.index
+def test_the_tested_release_runs_on_this_python_without_a_compiler(tmp_path):
+    report = tmp_path / "run.json"
+    selection = ["--nnx-law", "paper_network.worked_figures", "-n0"]
+    assert main(["run", version("flax"), "--json", str(report), "--", *selection]) == 0
+    assert json.loads(report.read_text())["environments"][0]["python"] == python_version()

@@ -38,7 +38,7 @@ def test_faulty_targets_leave_the_others_results_and_no_environment(cli):
     unknown, uninstallable, latest, unimportable = (each["problem"]["message"] for each in faulty)
     assert "has no flax 0.99.0" in unknown
     assert "no-such-package" in uninstallable
-    assert "needs Python 3.50" in latest
+    assert "Python>=3.50" in latest
     assert faulty[2]["target"] == "0.13.0"
     assert "does not import with Flax 0.10.1, JAX 3.0" in unimportable
     assert (good["problem"], len(result.findings)) == (None, 3)
@@ -52,7 +52,7 @@ def test_a_cached_environment_needs_no_index_and_runs_todays_suite(cli, dead_ind
     monkeypatch.setenv("UV_DEFAULT_INDEX", dead_index)
     result = cli("run", "0.10.1", "latest")
     assert (result.status, result.findings) == (3, {"toy.new": "passed"})
-    assert "Cannot read the package index at http://127.0.0.1" in result.text
+    assert "Cannot read the package index" in result.text and "http://127.0.0.1" in result.text
     assert "secret" not in result.text + str(result.report)
     assert list(cache_folder().glob("suites/*/nnx_verify/__pycache__/*.pyc"))
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,52 @@ def test_help_imports_nothing_heavy(words):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "argparse" in imported
     assert not imported & {"jax", "flax", "hypothesis", "pytest", "rich", "requests", "jinja2"}
+
+
+@pytest.mark.parametrize("command", [["run"], ["diff", "installed"]])
+def test_a_run_that_checked_nothing_replaces_no_report(cli, command):
+    files = [Path("base.json"), Path("base.html"), Path("base.md"), last_report()]
+    options = ["--json", files[0], "--html", files[1], "--markdown", files[2]]
+    cli("run", *options)
+    before = [file.read_bytes() for file in files]
+    assert "base.json stays as it was" in cli(*command, "0.12.99", *options).text
+    cli.suite("from flax.nnx import Gone")
+    assert cli(*command, "installed", *options).status in (1, 3)
+    assert [file.read_bytes() for file in files] == before
+
+
+def test_a_lone_surrogate_costs_no_failure(cli):
+    cli.suite(r"""
+def run(options): return Finding("toy.told", "failed", "a\ud800b")
+test_told = as_test({"": SimpleNamespace(id="toy.told", statement="", run=run)})
+@check
+def test_raised(): raise ValueError("a\ud800b")
+""")
+    cli.write({"toy/test_broken.py": r"raise ValueError('a\ud800b')"})
+    result = cli("run", "--html", "page.html", "--markdown", "summary.md", workers=1)
+    assert (result.status, len(result.findings)) == (1, 3)
+    assert result.text.count(r"a\ud800b") >= 3 and "died" not in result.text
+
+
+def test_a_jax_that_cannot_start_is_one_message_but_our_environments_use_the_cpu(cli, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    result = cli("run", workers=1)
+    assert (result.status, result.findings) == (3, {})
+    assert result.text.count("JAX cannot start with JAX_PLATFORMS=cuda") == 1
+    assert cli("run", "0.10.1").status == 0
+
+
+def test_a_tpu_gets_one_worker(cli, monkeypatch):
+    cli.write({"libtpu.py": "", "jax.py": "registry = devices = list"})
+    cli.suite("@check\ndef test_count(): return {'n': os.environ['PYTEST_XDIST_WORKER_COUNT']}")
+    monkeypatch.setenv("JAX_PLATFORMS", "tpu")
+    assert cli("run", workers=None).report["findings"][0]["observed"] == {"": {"n": "1"}}
+
+
+def test_the_report_has_the_flax_that_was_imported(cli):
+    cli.write({"flax/__init__.py": "__version__ = '0.10.99'"})
+    result = cli("run")
+    (environment,) = result.report["environments"]
+    assert (environment["flax"], environment["optax"]) == ("0.10.99", version("optax"))
+    assert environment["orbax"] == version("orbax-checkpoint")
+    assert f"PYTHONPATH makes this the Flax in {cli.installed}" in result.text

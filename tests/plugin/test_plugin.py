@@ -1,3 +1,4 @@
+import json
 import shlex
 
 import pytest
@@ -66,3 +67,11 @@ def test_wrong_usage_is_named(pytester, options, message):
     result = pytester.runpytest(*options)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([message])
+
+
+def test_flags_are_recorded_in_one_spelling(pytester):
+    pytester.makepyfile(test_topic=LAWS)
+    flags = ["--nnx-flax-config=flax_profile=false", "--nnx-flax-config=flax_profile = True"]
+    pytester.runpytest("--nnx-record=events", "--collect-only", *flags)
+    first = json.loads((pytester.path / "events").read_text().splitlines()[0])
+    assert first["settings"]["nnx-flax-config"] == ["flax_profile=true"]

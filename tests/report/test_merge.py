@@ -18,6 +18,8 @@ def shard(number, ran, of=2, suite="ab", **traits):
         (shard(2, "b", of=3), "splits into"),
         (shard(2, "b", jax="2"), "differ in JAX"),
         (shard(2, "b", settings={"nnx-profile": "quick"}), "differ in settings"),
+        (shard(2, "b", settings={"nnx-flax-config": ["a=0"]}), "nnx-flax-config: not set, a=0"),
+        (shard(2, "b", orbax="2"), "differ in Orbax"),
         (shard(2, "bc", suite="abc"), "Only some shards of t know c"),
         (shard(2, "a"), "No shard of t ran b"),
         (shard(2, "b", target="other"), "2/2 of t is missing"),

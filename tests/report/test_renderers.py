@@ -10,6 +10,7 @@ from nnx_verify.report.finding import Finding
 from nnx_verify.report.html import to_html
 from nnx_verify.report.markdown import to_markdown
 from nnx_verify.report.model import Environment, Run
+from nnx_verify.report.storage import load, to_json, write_atomically
 from nnx_verify.report.terminal import print_report
 
 MARKUP = "</script><img src=x> [red]a|b[/red] `c` [link](x) *d*"
@@ -31,7 +32,7 @@ RUNS = [run("0.10.7", "passed", 0.5), run(MARKUP, "failed", 0.25)]
 def test_users_text_stays_text(report):
     page = MarkdownIt("commonmark").enable("table").render(to_markdown(report))
     assert not [tag for tag in ("<img", "<a ", "<em>", "</script") if tag in page]
-    assert page.count("<td>") == 10
+    assert page.count("<td>") == 14
     assert "<img" not in to_html(report)
     console = Console(file=io.StringIO())
     print_report(report, console)
@@ -97,3 +98,30 @@ def test_the_diff_page_holds_every_changed_value(visit):
     assert page.locator("section:visible").count() == 1
     page.get_by_text("Every changed value").click()
     assert page.locator(".changes td").all_inner_texts() == [MARKUP, "[0.5]", "[0.25]", "n=1"]
+
+
+@pytest.mark.parametrize("as_diff", [False, True])
+def test_a_lone_surrogate_is_saved_whole_and_shown_as_its_escape(tmp_path, as_diff):
+    odd = "a\ud800b"
+    facts = Finding("t.facts", "passed", odd, odd, observed={odd: {odd: odd}})
+    runs = [
+        Run(Environment("1", "2", "3", odd), [facts, Finding(odd, status, odd, odd, odd)])
+        for status in ("passed", "failed")
+    ]
+    write_atomically(tmp_path / "r.json", to_json(runs))
+    assert load(tmp_path / "r.json") == runs
+    report = compare(*runs) if as_diff else runs
+    console = Console(file=io.StringIO())
+    print_report(report, console)
+    for text in (console.file.getvalue(), to_html(report), to_markdown(report), to_json(report)):
+        assert rb"a\ud800b" in text.encode()
+
+
+def test_a_diff_says_what_else_differs_and_python_first():
+    old = Run(Environment("1", "2", "3.12.1", optax="1", orbax="1"), RUNS[0].findings)
+    new = Run(Environment("2", "2", "3.15.1", optax="1", orbax="2"), RUNS[1].findings)
+    console = Console(file=io.StringIO())
+    print_report(compare(old, new), console)
+    text = console.file.getvalue()
+    assert text.startswith("Python differs too (3.12.1 -> 3.15.1)")
+    assert "Orbax differs too (1 -> 2)" in text and "Optax differs" not in text

@@ -4,11 +4,20 @@ Each command is a module with `add_arguments(parser)` and `execute(arguments) ->
 module of the command in use is imported, which keeps `--help` quick.
 """
 
+__lazy_modules__ = ["nnx_verify.cli.exit_status", "nnx_verify.report.model"]
+
 import argparse
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
+from typing import NoReturn
+
+from nnx_verify.cli.exit_status import INTERRUPTED, UNAVAILABLE, USAGE
+from nnx_verify.releases.credentials import redact
+from nnx_verify.releases.errors import TargetError, UsageError
+from nnx_verify.report.model import ReportError
 
 COMMANDS = {
     "list": "print each law's id and statement",
@@ -29,29 +38,31 @@ exit status: 0 nothing new, 1 a new failure or a difference, 2 wrong usage,
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-
-    from nnx_verify.cli import exit_status
-    from nnx_verify.releases.errors import TargetError, UsageError
-    from nnx_verify.report.model import ReportError
-
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error has it
+    arguments = _parse(words := list(sys.argv[1:] if argv is None else argv))
     # A cancelled CI job cleans up as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return arguments.execute(arguments)
     except (UsageError, ReportError, TargetError) as error:
-        print(f"nnx-verify: {error}", file=sys.stderr)
-        return exit_status.UNAVAILABLE if isinstance(error, TargetError) else exit_status.USAGE
+        print(redact(f"nnx-verify: {error}", source=" ".join(words)), file=sys.stderr)
+        return UNAVAILABLE if isinstance(error, TargetError) else USAGE
     except KeyboardInterrupt:
         print("nnx-verify: interrupted", file=sys.stderr)
-        return exit_status.INTERRUPTED
+        return INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, previous)
 
 
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redact(message))
+
+
 def _parse(words: list[str]) -> argparse.Namespace:
     layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="nnx-verify",
         description="Check a Flax release against the laws of NNX, and say what changed.",
         epilog=EPILOG,

@@ -17,7 +17,7 @@ def execute(arguments: argparse.Namespace) -> int:
     import tempfile
 
     from nnx_verify.cli import exit_status
-    from nnx_verify.cli.checking import request_from
+    from nnx_verify.cli.checking import on_one_python, request_from
     from nnx_verify.cli.output import check_destinations, deliver
     from nnx_verify.cli.search import Search, releases_between
     from nnx_verify.releases.bisection import first_change
@@ -25,8 +25,9 @@ def execute(arguments: argparse.Namespace) -> int:
     check_destinations(arguments)
     releases, yanked = releases_between(arguments.good, arguments.bad)
     good, bad = releases[0], releases[-1]
+    request = on_one_python(request_from(arguments), [good, bad])
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as state:
-        search = Search(arguments.id, good, request_from(arguments), state)
+        search = Search(arguments.id, good, request, state)
         if not search.differs(bad):
             return deliver(search.diff(good, bad), arguments)
         last_alike, *untried, first = first_change(releases, search.differs)

@@ -1,16 +1,26 @@
 """Takes a target from its name to its run, and shows progress on standard error."""
 
+__lazy_modules__ = ["rich.progress"]
+
 import argparse
+import os
+import re
+import sys
 import time
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from nnx_verify.releases import pythons
 from nnx_verify.releases.environments import interpreter
 from nnx_verify.releases.errors import TargetError, UsageError
 from nnx_verify.releases.index import expand
 from nnx_verify.releases.invocation import Request
+from nnx_verify.releases.packages import Packages
 from nnx_verify.releases.record import Record
 from nnx_verify.releases.suite import run_suite
 from nnx_verify.releases.targets import Target
@@ -40,7 +50,30 @@ def single(target: Target) -> Target:
 
 
 def prepare(target: Target, request: Request) -> Path:
-    return interpreter(target, request.requirements, lambda: say(f"{target}: installing"))
+    return interpreter(
+        target, request.requirements, request.python, lambda: say(f"{target}: installing")
+    )
+
+
+def on_one_python(request: Request, sides: Sequence[Target | Run]) -> Request:
+    """The request with a Python that serves every side, if there is one."""
+    given, free = [], []
+    try:
+        for side in sides:
+            if isinstance(side, Run):
+                given += re.findall(r"^\d+\.\d+", side.environment.python or "")
+            elif side.python or side.source == "installed":
+                given.append(side.python or sys.executable)
+            else:
+                free.append(Packages(side))
+                pythons.serving(free[-1:])
+    except TargetError:
+        return request  # that side will say what is wrong with it
+    if not free:
+        return request
+    if not (python := pythons.shared(free, given)):
+        say("No Python here serves every side, so Python may be the cause of a difference.")
+    return replace(request, python=python)
 
 
 def unavailable(target: Target, error: TargetError) -> Run:
@@ -48,6 +81,10 @@ def unavailable(target: Target, error: TargetError) -> Run:
 
 
 def check(target: Target, request: Request) -> Run:
+    folders = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    spec = PathFinder.find_spec("flax", folders)
+    if target.source == "installed" and spec and spec.origin:
+        say(f"{target}: PYTHONPATH makes this the Flax in {Path(spec.origin).parent}")
     try:
         return _run_with_progress(target, prepare(target, request), request)
     except TargetError as error:

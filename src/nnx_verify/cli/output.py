@@ -1,5 +1,7 @@
 """Prints a report, and writes it in the formats that were asked for."""
 
+__lazy_modules__ = ["nnx_verify.report.html"]  # Jinja is slow to import
+
 import argparse
 import os
 from collections.abc import Iterable
@@ -7,11 +9,13 @@ from pathlib import Path
 
 from rich.console import Console
 
+from nnx_verify.cli.checking import say
 from nnx_verify.cli.exit_status import exit_status
 from nnx_verify.cli.options import FORMATS
 from nnx_verify.export.evidence import remember
+from nnx_verify.report.html import to_html
 from nnx_verify.report.markdown import to_markdown
-from nnx_verify.report.model import Report, ReportError
+from nnx_verify.report.model import Diff, Report, ReportError
 from nnx_verify.report.storage import to_json, write_atomically
 from nnx_verify.report.terminal import print_report
 
@@ -32,14 +36,24 @@ def check_destinations(arguments: argparse.Namespace, inputs: Iterable[Path] = (
 
 
 def deliver(report: Report, arguments: argparse.Namespace) -> int:
-    remember(report)
     # Files first: a closed pipe ends the printing, and must not cost the report.
     try:
+        if has_verdicts := _has_verdicts(report):
+            remember(report)
         for name, path in _destinations(arguments).items():
-            write_atomically(path, _render(report, name))
+            if has_verdicts or not (path.is_file() and path.stat().st_size):
+                write_atomically(path, _render(report, name))
+            else:
+                say(f"Nothing was checked, so {path} stays as it was.")
     finally:
         print_report(report, Console())
     return exit_status(report)
+
+
+def _has_verdicts(report: Report) -> bool:
+    if isinstance(report, Diff):
+        return bool(report.compared)
+    return any(run.checked - set(run.environment.no_verdict) for run in report)
 
 
 def _destinations(arguments: argparse.Namespace) -> dict[str, Path]:
@@ -48,7 +62,5 @@ def _destinations(arguments: argparse.Namespace) -> dict[str, Path]:
 
 def _render(report: Report, name: str) -> str:
     if name == "html":
-        from nnx_verify.report.html import to_html  # Jinja is slow to import
-
         return to_html(report)
     return to_json(report) if name == "json" else to_markdown(report)

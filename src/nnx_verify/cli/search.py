@@ -1,6 +1,7 @@
 """The releases that a bisection may try, and the trial of one check on each."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from packaging.version import Version
 
@@ -22,13 +23,12 @@ def releases_between(good_text: str, bad_text: str) -> tuple[list[Target], set[T
         raise UsageError(f"GOOD ({good.source}) must be older than BAD ({bad.source}).")
     if replace(good, source=bad.source) != bad:
         raise UsageError("GOOD and BAD must have the same options, which each release then gets.")
-    known = {replace(good, source=each.version): each for each in index.releases("flax")}
-    between = [
-        target
-        for target, release in known.items()
-        if good.source < release.version < bad.source and not release.version.is_prerelease
-    ]
-    return [good, *between, bad], {target for target in known if known[target].yanked}
+    ends = [good.source, bad.source]
+    offered = index.offered(f">={good.source},<={bad.source}")
+    listed = sorted({*ends, *(version for version in offered if not version.is_prerelease)})
+    hidden = [version for pair in pairwise(listed) for version in index.yanked_between(*pair)]
+    targets = {version: replace(good, source=version) for version in sorted([*listed, *hidden])}
+    return list(targets.values()), {targets[version] for version in targets.keys() - offered}
 
 
 class Search:

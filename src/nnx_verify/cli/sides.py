@@ -1,9 +1,10 @@
 """The two sides of a diff: each a saved run, or a target still to run."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from nnx_verify.cli.checking import check, prepare, single, unavailable
+from nnx_verify.cli.checking import check, on_one_python, prepare, single, unavailable
 from nnx_verify.releases.errors import TargetError
 from nnx_verify.releases.invocation import Request
 from nnx_verify.releases.targets import Target, parse_target
@@ -14,6 +15,8 @@ Side = Run | Target
 
 
 def report_path(text: str) -> Path | None:
+    if "://" in text:
+        return None
     path = Path(text).expanduser()
     is_file = path.exists() and not path.is_dir() and path.suffix != ".whl"
     named_like_a_target = text in ("installed", "latest") or text.replace(".", "").isdigit()
@@ -35,7 +38,14 @@ def read_side(text: str) -> Side:
 
 def run_sides(old: Side, new: Side, request: Request) -> tuple[Run, Run]:
     # Both are installed before either runs, so that a wrong NEW does not cost a whole run.
-    old, new = _installed(old, request), _installed(new, request)
+    old, new = _attempt(old, single), _attempt(new, single)
+    request = on_one_python(request, [old, new])
+
+    def installed(target: Target) -> Target:
+        prepare(target, request)
+        return target
+
+    old, new = _attempt(old, installed), _attempt(new, installed)
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as state:
         saving = loading = request
         if request.subjects and isinstance(old, Target) and isinstance(new, Target):
@@ -45,11 +55,10 @@ def run_sides(old: Side, new: Side, request: Request) -> tuple[Run, Run]:
         return old, _run(new, loading, other=old)
 
 
-def _installed(side: Side, request: Request) -> Side:
+def _attempt(side: Side, step: Callable[[Target], Target]) -> Side:
     if isinstance(side, Target):
         try:
-            side = single(side)
-            prepare(side, request)
+            return step(side)
         except TargetError as error:
             return unavailable(side, error)
     return side

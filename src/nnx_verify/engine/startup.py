@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from importlib import import_module
 
 SIMULATED_DEVICES = 4
 # JAX and Flax read each of their settings from a variable, and each release adds some.
@@ -70,3 +71,13 @@ def start_jax(*, with_cpu: bool = False) -> None:
             f"JAX cannot start{f' with JAX_PLATFORMS={asked}' if asked else ''}, so nothing was "
             f"checked. {' '.join(cause.split())} To run on the CPU, set JAX_PLATFORMS=cpu."
         ) from None
+
+
+if __name__ == "__main__":  # the command line asks why a run gave no verdict
+    if sys.argv[1] == "laws":
+        use_own_settings()
+    import_module("flax.nnx")
+    try:
+        start_jax()
+    except CannotStart as error:
+        print(error)

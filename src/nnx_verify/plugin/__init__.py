@@ -4,7 +4,9 @@ It loads in every project, so it imports neither JAX nor Hypothesis.
 """
 
 import os
+from collections.abc import Generator
 from importlib.util import find_spec
+from typing import Any
 
 import pytest
 
@@ -12,6 +14,7 @@ from nnx_verify.engine.check import matches
 from nnx_verify.engine.startup import share_the_gpu, use_own_settings
 from nnx_verify.options import PROFILES
 from nnx_verify.plugin.items import check_of
+from nnx_verify.report.text import encodable
 
 pytest_plugins = ["nnx_verify.plugin.recorder"]
 
@@ -92,3 +95,23 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         if select := getattr(check_of(item), "select", None):
             _, _, test = item.nodeid.partition("::")
             select(f"{os.path.relpath(item.path, session.config.invocation_params.dir)}::{test}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    report = yield
+    return _sendable(report) if check_of(item) else report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, Any]:
+    report = yield
+    is_ours = collector.config.option.nnx_record or collector.config.option.nnx_subjects
+    return _sendable(report) if is_ours else report
+
+
+def _sendable(report: Any) -> Any:
+    """A worker dies if it has to send a lone surrogate."""
+    if report.failed and (text := encodable(report.longreprtext)) != report.longreprtext:
+        report.longrepr = text
+    return report

@@ -9,6 +9,7 @@ from nnx_verify.engine.check import Check
 from nnx_verify.engine.startup import CannotStart, start_jax
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
+from nnx_verify.report.text import encodable
 
 Test = Callable[..., None]
 FINDING = pytest.StashKey[Finding]()
@@ -24,12 +25,13 @@ def as_test(checks: Mapping[str, Check], like: Callable[..., Any] | None = None)
             request.session.shouldfail = "JAX cannot start"
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         finding = request.node.stash[FINDING] = nnx_check.run(options_of(request.config))
+        detail = encodable(finding.detail)
         if finding.status == "failed":
-            pytest.fail(finding.detail, pytrace=False)
+            pytest.fail(detail, pytrace=False)
         if finding.status == "known":
-            pytest.xfail(finding.detail.partition("\n")[0])
+            pytest.xfail(detail.partition("\n")[0])
         if finding.status == "skipped":
-            pytest.skip(finding.detail)
+            pytest.skip(detail)
 
     cases = [pytest.param(c, id=label or pytest.HIDDEN_PARAM) for label, c in checks.items()]
     pytest.mark.parametrize("nnx_check", cases)(test)

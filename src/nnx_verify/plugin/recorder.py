@@ -5,16 +5,15 @@ travels on the test reports.
 """
 
 import json
-import platform
 import time
 from collections.abc import Generator
 from dataclasses import asdict
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from nnx_verify.plugin.imported import versions, wrong_flax
 from nnx_verify.plugin.items import FINDING, check_of
 
 # The options that decide which checks run, and on which cases.
@@ -35,11 +34,10 @@ def pytest_configure(config: pytest.Config) -> None:
             config.pluginmanager.register(Recorder(config, Path(path)))
 
 
-def versions() -> dict[str, str | None]:
-    found: dict[str, str | None] = {"python": platform.python_version()}
-    for name in ("flax", "jax"):
-        found[name] = next((each.version for each in metadata.distributions(name=name)), None)
-    return found
+def _flags(assignments: list[str]) -> list[str]:
+    """In one spelling and order, so that equal settings compare equal."""
+    values = dict(each.replace(" ", "").lower().partition("=")[::2] for each in assignments)
+    return [f"{name}={value}" for name, value in sorted(values.items())]
 
 
 class Messenger:
@@ -48,6 +46,7 @@ class Messenger:
     def __init__(self) -> None:
         self.checks: dict[pytest.Item, Any] = {}
         self.plan: dict[str, Any] | None = None
+        self.wrong_flax: str | None = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(
@@ -56,14 +55,21 @@ class Messenger:
         self.checks = {item: check for item in items if (check := check_of(item))}
         yield
         planned = {item: self.checks[item] for item in items if item in self.checks}
+        self.wrong_flax = wrong_flax()
         self.plan = {
             "checks": {item.nodeid: [each.id, each.statement] for item, each in planned.items()},
             "not_run": [each.id for item, each in self.checks.items() if item not in planned],
             "versions": versions(),
+            "wrong_flax": self.wrong_flax,
         }
         for plugin in config.pluginmanager.get_plugins():
             if isinstance(plugin, Recorder):
                 plugin.write_plan(self.plan)
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self.wrong_flax:
+            item.session.shouldfail = self.wrong_flax
+            pytest.fail(self.wrong_flax, pytrace=False)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
@@ -83,6 +89,7 @@ class Recorder:
         self.started: dict[str, float] = {}
         self.collected_on: set[Any] = set()
         settings = {name: config.getoption(name.replace("-", "_"), None) for name in SETTINGS}
+        settings["nnx-flax-config"] = _flags(config.getoption("nnx_flax_config"))
         shard = [config.getoption("group", None), config.getoption("splits", None)]
         self.write(
             "environment",

@@ -1,5 +1,7 @@
 """The cache of folders that take time to make. A folder that has its name is complete."""
 
+__lazy_modules__ = ["filelock"]  # slow to import, and a warm cache needs no lock
+
 import hashlib
 import os
 import shutil
@@ -10,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from nnx_verify.releases.errors import TargetError
 
@@ -40,8 +43,6 @@ def cached(
 
 
 def _make_once(folder: Path, make: Callable[[Path], None], usable: Callable[[Path], bool]) -> None:
-    from filelock import FileLock  # slow to import, and a warm cache needs no lock
-
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if usable(folder):

@@ -1,6 +1,6 @@
-"""The two ways in which a request can fail before any law runs."""
+"""The ways in which a request can fail before any law runs."""
 
-import re
+from nnx_verify.releases.credentials import redact
 
 
 class UsageError(Exception):
@@ -14,6 +14,5 @@ class TargetError(Exception):
         super().__init__(redact(message))
 
 
-def redact(text: str) -> str:
-    """The text without the credentials of its URLs, since reports get published."""
-    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+class NoSolution(TargetError):
+    """The index answered, and has no wheels that meet the requirements."""

@@ -1,52 +1,39 @@
-"""The calls to uv: choosing a Python, making an environment, and installing into it."""
+"""The calls to uv."""
+
+__lazy_modules__ = ["tomli_w"]
 
 import json
 import os
-import platform
 import sys
-from collections.abc import Iterable
-from datetime import datetime, timedelta
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+import tomli_w
 from uv import find_uv_bin
 
-from nnx_verify.releases.index_settings import index_settings
+from nnx_verify.releases import uv_settings
+from nnx_verify.releases.credentials import redact
+from nnx_verify.releases.errors import NoSolution, TargetError
 from nnx_verify.releases.processes import output_of
 
-SUITE_NEEDS_PYTHON = ">=3.11"
-# These would install another Flax or JAX than the target names, or install it elsewhere.
-IGNORED = ("UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_PYTHON", "UV_SYSTEM_PYTHON")
+WHEELS_ONLY = "--only-binary=:all:"
 
 
 def python_in(environment: Path) -> Path:
     return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def choose_python(requires: str, day: datetime | None) -> str:
-    """This Python if it fits, else the oldest installed one that does, else a request for uv."""
-    allowed = SpecifierSet(requires) & SUITE_NEEDS_PYTHON
-    proven = allowed
-    if day:
-        # Python 3.N comes out in October of the year 2011 + N, and has wheels by February.
-        proven &= f"<3.{(day - timedelta(days=31)).year - 2011}"
-    if proven.contains(platform.python_version(), prereleases=True):
-        return sys.executable
-    listed = _uv("python", "list", "--only-installed", "--output-format=json")
-    found = {
-        Version(each["version"]): each["path"]
-        for each in json.loads(listed)
-        if each["implementation"] == "cpython" and each["variant"] == "default"
-    }
-    found[Version(platform.python_version().rstrip("+"))] = sys.executable
-    for wanted in (proven, allowed):
-        if fitting := list(wanted.filter(found)):
-            return found[min(fitting)]
-    return next((f"3.{minor}" for minor in range(11, 99) if f"3.{minor}.99" in allowed), requires)
+def packages_in(environment: Path) -> Path:
+    return next(environment.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
 
 
-def create(environment: Path, python: str) -> None:
+def installed_minors() -> set[int]:
+    listed = json.loads(_uv("python", "list", "--only-installed", "--output-format=json"))
+    return {each["version_parts"]["minor"] for each in listed}
+
+
+def create(environment: Path, python: str | Path) -> None:
     _uv(
         *("venv", "--no-project", "--relocatable", "--python", python, environment),
         failure=f"This target needs Python {python}, which uv can neither find nor download. "
@@ -55,28 +42,58 @@ def create(environment: Path, python: str) -> None:
     )
 
 
+def resolve(requirements: Sequence[str], minor: int, *options: str, failure: str) -> str:
+    """The wheels that meet the requirements on Python 3.`minor`, which need not be installed."""
+    with tempfile.TemporaryDirectory(prefix="nnx-verify-") as folder:
+        (wanted := Path(folder, "wanted.txt")).write_text("\n".join(requirements), "utf-8")
+        return _uv(
+            *("pip", "compile", wanted, "--no-header", "--no-annotate", WHEELS_ONLY, *options),
+            *("--python", sys.executable, f"--python-version=3.{minor}"),
+            failure=failure,
+        )
+
+
 def install(
     environment: Path,
-    requirements: Iterable[str],
+    requirements: Sequence[str],
     *,
     what: str,
-    day: datetime | None = None,
     keep: Iterable[str] = (),
-    further_sources: bool = False,
+    named_by_user: bool = False,
 ) -> None:
-    """Installs packages as they were on `day`. Those in `keep` stay as they are, whoever asks."""
-    arguments = ["pip", "install", "--python", str(python_in(environment)), *requirements]
-    if day:
-        arguments += ["--exclude-newer", (day + timedelta(days=1)).isoformat()]
+    """Installs wheels. The packages in `keep` stay as they are, whoever asks."""
+    command = ["pip", "install", "--python", str(python_in(environment)), *requirements]
     if keep:
         (environment / "keep.txt").write_text("\n".join(keep))
-        arguments += ["--excludes", (environment / "keep.txt").as_uri()]
-    _uv(*arguments, failure=f"Cannot install {what}.", further_sources=further_sources)
+        command += ["--excludes", (environment / "keep.txt").as_uri()]
+    if any(redact(each) != each for each in requirements):
+        command.append("--no-cache")  # uv's cache would keep the URL
+
+    def run(option: str) -> None:
+        _uv(*command, option, failure=f"Cannot install {what}.", further_sources=named_by_user)
+
+    try:
+        run(WHEELS_ONLY)
+    except TargetError:
+        if not named_by_user:
+            raise
+        run("--no-deps")  # what the user named may be built, but not its dependencies
+        run(WHEELS_ONLY)
+    for origin in packages_in(environment).glob("*.dist-info/direct_url.json"):
+        fields = json.loads(origin.read_bytes())
+        origin.write_text(json.dumps(fields | {"url": redact(fields["url"])}))
 
 
 def _uv(*arguments: str | Path, failure: str = "uv failed.", further_sources: bool = False) -> str:
-    settings = index_settings()
-    variables = {**(settings.for_user_packages if further_sources else {}), **settings.for_uv}
-    variables |= {key: value for key, value in os.environ.items() if key not in IGNORED and value}
-    command = [find_uv_bin(), "--color=never", "--no-progress", *arguments]
-    return output_of(command, failure=failure, variables=variables)
+    with tempfile.TemporaryDirectory(prefix="nnx-verify-") as folder:  # only we can read it
+        settings = uv_settings.settings(further_sources=further_sources)
+        (file := Path(folder, "uv.toml")).write_text(tomli_w.dumps(settings), "utf-8")
+        command = [find_uv_bin(), "--color=never", "--no-progress", "--config-file", file]
+        try:
+            return output_of(
+                [*command, *arguments], failure=failure, variables=uv_settings.variables()
+            )
+        except TargetError as error:
+            if "No solution found" in str(error):
+                raise NoSolution(str(error)) from error
+            raise

@@ -10,12 +10,15 @@ from pathlib import Path
 
 from nnx_verify.releases.cache import cache_folder
 from nnx_verify.releases.errors import UsageError
+from nnx_verify.releases.installer import packages_in
+from nnx_verify.releases.pythons import Python
 from nnx_verify.releases.snapshot import folder_of, suite_snapshot
 from nnx_verify.releases.targets import Target
 
 BUILT_IN = "nnx_verify.properties"
 PLUGINS = ("nnx_verify.plugin", "hypothesispytest", "xdist", "timeout", "pytest-split")
 MOST_WORKERS = 8  # each imports JAX and takes about a gigabyte
+DEVICE_CHOICE = ("JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE", "PJRT_NAMES_AND_LIBRARY_PATHS")
 FIXED = (
     f"--config-file={os.devnull}",
     "--noconftest",
@@ -41,6 +44,7 @@ class Request:
     pytest_args: Sequence[str] = ()
     subjects: Path | None = None
     requirements: Sequence[str] = ()
+    python: Python | None = None  # for targets that name none
 
     def plus(self, *pytest_args: str) -> "Request":
         """With more arguments, which the user's own override."""
@@ -68,7 +72,7 @@ def pytest_arguments(target: Target, request: Request, events: Path) -> list[str
     return [*arguments, *request.pytest_args]
 
 
-def variables_for(target: Target) -> dict[str, str]:
+def variables_for(target: Target, python: Path) -> dict[str, str]:
     variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
     variables.pop("PYTHONOPTIMIZE", None)  # it would strip the laws' assertions
     variables.pop("PYTHONWARNINGS", None)
@@ -76,6 +80,10 @@ def variables_for(target: Target) -> dict[str, str]:
         variables.pop("PYTHONHOME", None)
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
         variables["PYTHONPATH"] = str(suite_snapshot())
+        packages = packages_in(python.parents[1])
+        if not any((packages / plugin).exists() for plugin in ("jax_plugins", "libtpu")):
+            variables = {key: value for key, value in variables.items() if key not in DEVICE_CHOICE}
+            variables["JAX_PLATFORMS"] = "cpu"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return variables | {
         "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_folder() / "hypothesis"),

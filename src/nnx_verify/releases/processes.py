@@ -1,5 +1,7 @@
 """Child processes that end when we do."""
 
+__lazy_modules__ = ["psutil"]
+
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from nnx_verify.releases.credentials import redact
 from nnx_verify.releases.errors import TargetError
 
 
@@ -37,8 +40,16 @@ def output_of(
     with child(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=variables) as process:
         output, errors = process.communicate()
     if process.returncode:
-        raise TargetError(f"{failure}\n{tail(errors) or f'Exit status {process.returncode}.'}")
+        words = redact(_abridged(errors), source=" ".join(map(str, command)))
+        raise TargetError(f"{failure}\n{words or f'Exit status {process.returncode}.'}")
     return output
+
+
+def _abridged(text: str) -> str:
+    """uv names the kind of failure first and its conclusion last, with pages between."""
+    lines = text.strip().splitlines()
+    headings = [line for line in lines[:-20] if line.startswith("error")]
+    return "\n".join([*headings, *lines[-20:]])
 
 
 def tail(text: str, lines: int = 20) -> str:

@@ -19,6 +19,7 @@ class Record:
     collection_errors: dict[str, str] = field(default_factory=dict)
     no_verdict: set[str] = field(default_factory=set)  # ids
     workers_differ: bool = False
+    wrong_flax: str | None = None
 
     def add(self, event: dict[str, Any]) -> None:
         node = event.get("node", "")
@@ -30,6 +31,7 @@ class Record:
                 self.workers_differ |= bool(self.plan) and any(
                     self.versions[name] != event["versions"][name] for name in ("flax", "jax")
                 )
+                self.wrong_flax = self.wrong_flax or event["wrong_flax"]
                 self.plan, self.not_run = event["checks"], event["not_run"]
                 self.versions = event["versions"]  # a remote worker's, not the controller's
             case "collection_error":

@@ -3,25 +3,20 @@
 import hashlib
 import os
 import re
+import shutil
 import tomllib
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.metadata import parse_email
 
 from nnx_verify.releases.cache import cached, digest
+from nnx_verify.releases.credentials import redact
 from nnx_verify.releases.errors import TargetError
 from nnx_verify.releases.processes import output_of
 from nnx_verify.releases.targets import GitUrl
 
 METADATA_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "flax/version.py")
-
-
-@dataclass(frozen=True)
-class Declared:
-    version: str
-    requires_python: str
 
 
 def requirement(path: Path, extras: str = "") -> list[str]:
@@ -36,7 +31,7 @@ def fingerprint(path: Path) -> str:
     return digest(str(path), contents)
 
 
-def declared(path: Path) -> Declared:
+def declared_version(path: Path) -> str:
     """What a Flax checkout or wheel says of itself."""
     try:
         if path.is_file():
@@ -45,7 +40,7 @@ def declared(path: Path) -> Declared:
                 fields, _ = parse_email(wheel.read(name))
             if fields.get("name", "").lower() != "flax":
                 raise TargetError(f"{path} is a wheel of {fields.get('name')}, not of Flax.")
-            return Declared(fields.get("version", ""), fields.get("requires_python", ""))
+            return fields.get("version", "")
         project = tomllib.loads((path / "pyproject.toml").read_text("utf-8")).get("project", {})
         version = project.get("version") or "".join(
             re.findall(
@@ -54,7 +49,7 @@ def declared(path: Path) -> Declared:
         )
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise TargetError(f"Cannot read {path} as a Flax checkout or wheel: {error}") from error
-    return Declared(version, project.get("requires-python", ""))
+    return version
 
 
 def commit_of(source: GitUrl) -> str:
@@ -69,7 +64,7 @@ def commit_of(source: GitUrl) -> str:
             return commits[name]
     if re.fullmatch(r"[0-9a-f]{7,}", ref):
         return ref
-    raise TargetError(f"{source.url} has no branch, tag or commit {ref}.")
+    raise TargetError(f"{GitUrl(source.url)} has no branch, tag or commit {ref}.")
 
 
 def checkout(source: GitUrl) -> Path:
@@ -80,7 +75,7 @@ def checkout(source: GitUrl) -> Path:
         if (source.ref or "").startswith("refs/"):  # such as a pull request, which a clone omits
             _git(source, "-C", folder, "fetch", "origin", commit)
         _git(source, "-C", folder, "checkout", "--detach", commit)
-        _git(source, "-C", folder, "remote", "remove", "origin")  # the URL may hold a token
+        shutil.rmtree(folder / ".git")  # several of its files hold the URL, with any token
 
     return cached(f"checkouts/{commit}", clone)
 
@@ -89,4 +84,9 @@ def _git(source: GitUrl, *arguments: str | Path) -> str:
     # Inside a git hook, these two would point every command at the user's own repository.
     variables = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
     variables["GIT_TERMINAL_PROMPT"] = "0"
-    return output_of(["git", *arguments], failure=f"Cannot fetch {source}.", variables=variables)
+    try:
+        return output_of(
+            ["git", *arguments], failure=f"Cannot fetch {source}.", variables=variables
+        )
+    except TargetError as error:  # also of a command that finds the URL in the clone
+        raise TargetError(redact(str(error), source=source.url)) from None

@@ -25,7 +25,7 @@ def run_suite(
     request: Request,
     on_progress: Callable[[Record], None] = lambda record: None,
 ) -> tuple[Run, Record]:
-    variables = variables_for(target)
+    variables = variables_for(target, python)
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as scratch:
         events = Path(scratch, "events")
         command = [str(python), "-m", "pytest", *pytest_arguments(target, request, events)]
@@ -34,15 +34,19 @@ def run_suite(
         flax=record.versions.get("flax"),
         jax=record.versions.get("jax"),
         python=record.versions.get("python"),
+        optax=record.versions.get("optax"),
+        orbax=record.versions.get("orbax"),
         target=str(target),
         settings=record.settings,
         shard=record.shard,
     )
+    if record.wrong_flax:
+        return Run.stopped(str(target), Problem("unavailable", record.wrong_flax)), record
     # The import takes seconds, so it is tried on its own only when the run gives cause.
     worked = any(finding.status == "passed" for finding in record.findings)
     listed = "--collect-only" in request.pytest_args and status == 0
     suspect = record.collection_errors or not (worked or listed)
-    if suspect and (problem := _import_problem(target, python, variables, environment)):
+    if suspect and (problem := _start_problem(target, python, request, environment)):
         return Run(replace(environment, problem=problem), []), record
     if status == PYTEST_USAGE_ERROR and not record.collection_errors:
         raise UsageError(f"pytest refused to run on {target}:\n{_complaint(output)}")
@@ -78,11 +82,17 @@ def _follow(
     return record, status, events.with_name("output").read_text("utf-8", "replace")
 
 
-def _import_problem(
-    target: Target, python: Path, variables: dict[str, str], environment: Environment
+def _start_problem(
+    target: Target, python: Path, request: Request, environment: Environment
 ) -> Problem | None:
+    command = [
+        python,
+        "-m",
+        "nnx_verify.engine.startup",
+        "subjects" if request.subjects else "laws",
+    ]
     try:
-        output_of([python, "-c", "from flax import nnx"], failure="", variables=variables)
+        said = output_of(command, failure="", variables=variables_for(target, python))
     except TargetError as error:
         flax = environment.flax or "VERSION"
         advice = f"Try this Flax with the JAX of its release day: nnx-verify run {flax}"
@@ -95,7 +105,8 @@ def _import_problem(
         return Problem(
             "unavailable", f"flax.nnx does not import with {versions}.\n{cause}\n{advice}"
         )
-    return None
+    cause = tail(said, lines=1)
+    return Problem("unavailable", cause) if cause.startswith("JAX cannot start") else None
 
 
 def _incompleteness(record: Record, status: int, output: str) -> Problem | None:

@@ -8,7 +8,8 @@ from typing import Literal
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from nnx_verify.releases.errors import UsageError, redact
+from nnx_verify.releases.credentials import LOGIN, redact
+from nnx_verify.releases.errors import UsageError
 
 OLDEST = Version("0.10.0")
 OPTION = re.compile(r",\s*([A-Za-z_]\w*)\s*==?\s*([^,]*?)\s*$")
@@ -25,11 +26,13 @@ class GitUrl:
         text = text.removeprefix("git+").partition("#")[0]
         # A ref follows the path. An @ before the path belongs to the user name.
         match = re.fullmatch(r"(\w+://[^/]*/[^@]*|git@[^@]*)@(.+)", text)
+        if match and any("/" in login for login in LOGIN.findall(text)):
+            raise UsageError(f"Write each / in the password of {redact(text)} as %2F.")
         return cls(*match.groups()) if match else cls(text)
 
     def __str__(self) -> str:
         scheme = "git+" if "://" in self.url else ""
-        return redact(f"{scheme}{self.url}{f'@{self.ref}' if self.ref else ''}")
+        return f"{scheme}{redact(self.url)}{f'@{self.ref}' if self.ref else ''}"
 
 
 @dataclass(frozen=True)

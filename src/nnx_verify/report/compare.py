@@ -1,5 +1,7 @@
 """The differences between two runs, worst first."""
 
+import re
+from collections import defaultdict
 from typing import get_args
 
 from nnx_verify.report.changes import changes_between
@@ -48,15 +50,38 @@ def compare(old: Run, new: Run) -> Diff:
     on_both = sorted(id for id in failing & before.keys() if before[id].status == "failed")
     unjudged = {id: before[id].detail for id in on_both if id in old.environment.no_verdict}
     unjudged |= {id: after[id].detail for id in on_both if id in new.environment.no_verdict}
+    blind, moved = set[str](), {each.id for each in differences}
+    for group in _by_subject(ids):
+        findings = [side[id] for side in (after, before) for id in group if id in side]
+        if not any(map(_shows_something, findings)) and not moved & set(group):
+            cause = min(findings, key=lambda each: (each.status != "failed", bool(each.observed)))
+            reason = f"Nothing of this subject could be compared, on either side.\n{cause.detail}"
+            unjudged[cause.id] = "\n".join([reason, *map(str, cause.observed.values())])
+            blind |= set(group)
     return Diff(
         old.environment,
         new.environment,
         sorted(differences, key=_rank),
-        compared=len((old.checked | new.checked) - left_out - unjudged.keys()),
+        compared=len((old.checked | new.checked) - left_out - blind - unjudged.keys()),
         failing_on_both=on_both,
         unjudged=unjudged,
         not_compared=len((old.checked | new.checked) & left_out),
     )
+
+
+def _by_subject(ids: list[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for id in ids:
+        if subject := re.match(r"subjects\.[^[]*\[(.*)\]", id, re.DOTALL):
+            groups[subject[1]].append(id)
+    return list(groups.values())
+
+
+def _shows_something(finding: Finding) -> bool:
+    only_errors = finding.observed and all(
+        {*each} == {"raises"} for each in finding.observed.values()
+    )
+    return finding.status == "passed" and not only_errors
 
 
 def _draws(environment: Environment) -> list[object]:

@@ -9,6 +9,7 @@ from nnx_verify.report.finding import Finding
 from nnx_verify.report.model import Diff, Report, Run
 from nnx_verify.report.outline import is_fixed, outline
 from nnx_verify.report.sentences import count
+from nnx_verify.report.text import encodable
 
 
 def to_html(report: Report) -> str:
@@ -20,9 +21,10 @@ def to_html(report: Report) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["value"] = json.dumps
-    if isinstance(report, Diff):
-        return templates.get_template("diff.html").render(summary=outline(report), diff=report)
-    return templates.get_template("grid.html").render(summary=outline(report), **_grid(report))
+    is_diff = isinstance(report, Diff)
+    content = {"diff": report} if isinstance(report, Diff) else _grid(report)
+    page = templates.get_template("diff.html" if is_diff else "grid.html")
+    return encodable(page.render(summary=outline(report), **content))
 
 
 def _grid(runs: list[Run]) -> dict[str, Any]:

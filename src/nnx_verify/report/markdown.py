@@ -5,6 +5,7 @@ import re
 from nnx_verify.report.model import Report
 from nnx_verify.report.outline import outline
 from nnx_verify.report.sentences import count
+from nnx_verify.report.text import encodable
 
 MOST_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
 MOST_IN_ENTRY = 6_000
@@ -12,12 +13,13 @@ MOST_IN_ENTRY = 6_000
 
 def to_markdown(report: Report) -> str:
     summary = outline(report)
-    table = ["| target | Flax | JAX | Python | |", "|---|---|---|---|---|"]
+    table = ["| target | Flax | JAX | Python | Optax | Orbax | |", "|---" * 7 + "|"]
     for side, remark in summary.sides:
-        cells = [_code(each or "-") for each in (side.name, side.flax, side.jax, side.python)]
+        cells = [_code(each or "-") for each in (side.name, *side.parts.values())]
         cells.append(side.problem.kind if side.problem else remark)
         table.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     blocks = [f"## {_text(summary.title)}", f"**{summary.verdict}**", "\n".join(table)]
+    blocks[1:1] = [_text(summary.caveat)] * bool(summary.caveat)
     blocks += map(_text, summary.notes)
     room = MOST_CHARACTERS - sum(map(len, blocks))
     for position, entry in enumerate(summary.entries):
@@ -30,7 +32,7 @@ def to_markdown(report: Report) -> str:
             blocks.append(f"The JSON and HTML reports have {rest}.")
             break
         blocks.append(block)
-    return "\n\n".join(blocks) + "\n"
+    return encodable("\n\n".join(blocks) + "\n")
 
 
 def _fence(text: str, least: int) -> str:

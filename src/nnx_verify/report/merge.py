@@ -55,15 +55,18 @@ def _check_numbers(target: str, labels: list[tuple[int, int] | None]) -> None:
 
 def _check_alike(target: str, shards: list[Run]) -> None:
     environments = [run.environment for run in shards]
-    traits = {
-        "Flax": [str(each.flax) for each in environments],
-        "JAX": [str(each.jax) for each in environments],
-        "Python": [str(each.python).rsplit(".", 1)[0] for each in environments],
-        "settings": [str(sorted(each.settings.items())) for each in environments],
-    }
-    for trait, values in traits.items():
-        if len(set(values)) > 1:
-            raise ReportError(f"The shards of {target} differ in {trait}: {listing(values)}.")
+    traits = {name: [each.parts[name] for each in environments] for name in environments[0].parts}
+    traits["Python"] = [str(each.python).rsplit(".", 1)[0] for each in environments]
+    for name in sorted({name for each in environments for name in each.settings}):
+        values = [each.settings.get(name, "not set") for each in environments]
+        traits[f"settings, at {name}"] = [
+            " ".join(map(str, value)) if isinstance(value, list) else str(value) for value in values
+        ]
+    for trait, seen in traits.items():
+        if len(set(seen)) > 1:
+            raise ReportError(
+                f"The shards of {target} differ in {trait}: {listing(map(str, seen))}."
+            )
     suites = {
         frozenset(run.environment.not_run) | {finding.id for finding in run.findings}
         for run in shards

@@ -34,15 +34,22 @@ class Environment:
     not_run: list[str] = field(default_factory=list)  # ids that were left out
     no_verdict: list[str] = field(default_factory=list)  # ids that failed by a crash or an error
     problem: Problem | None = None
+    optax: str | None = None
+    orbax: str | None = None
 
     @property
     def name(self) -> str:
         return self.target or self.flax or "unknown"
 
     @property
+    def parts(self) -> dict[str, str | None]:
+        """The version of each thing that a verdict may depend on."""
+        companions = {"Optax": self.optax, "Orbax": self.orbax}
+        return {"Flax": self.flax, "JAX": self.jax, "Python": self.python, **companions}
+
+    @property
     def versions(self) -> str:
-        parts = {"Flax": self.flax, "JAX": self.jax, "Python": self.python}
-        return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
+        return ", ".join(f"{name} {version}" for name, version in self.parts.items() if version)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class Outline:
     sides: list[tuple[Environment, str]]  # each with its tally, or its role in a diff
     entries: list[Entry]  # worst first
     notes: list[str] = field(default_factory=list)
+    caveat: str = ""  # to be read before the rest
 
 
 def outline(report: Report) -> Outline:
@@ -105,6 +106,8 @@ def _rerun(environment: Environment, finding: Finding) -> list[str]:
     if finding.id.startswith(("collection.", "subjects.")):
         return []
     command = ["nnx-verify", "run", environment.target, "--", "--nnx-law", finding.id]
+    flags = environment.settings.get("nnx-flax-config", [])
+    command += [f"--nnx-flax-config={flag}" for flag in flags if flag not in environment.target]
     if finding.case and not finding.known_failure:
         command += ["--nnx-case", finding.case]
     return [f"On this target: {shlex.join(command)}"]
@@ -127,16 +130,22 @@ def _of_diff(diff: Diff) -> Outline:
     title = f"nnx-verify diff: {diff.old.name} -> {diff.new.name}"
     unjudged = [Entry("failed", id, reason) for id, reason in diff.unjudged.items()]
     entries = problems + unjudged + _by_cause(diff.differences)
-    return Outline(title, verdict, [(diff.old, "old"), (diff.new, "new")], entries, _notes(diff))
+    sides = [(diff.old, "old"), (diff.new, "new")]
+    return Outline(title, verdict, sides, entries, _notes(diff), "".join(_also(diff, "Python")))
+
+
+def _also(diff: Diff, *names: str) -> list[str]:
+    pairs = {name: (diff.old.parts[name], diff.new.parts[name]) for name in names}
+    return [
+        f"{name} differs too ({before} -> {after}), and may be the cause of a difference."
+        for name, (before, after) in pairs.items()
+        if before and after and before != after
+    ]
 
 
 def _notes(diff: Diff) -> list[str]:
     old, new = diff.old, diff.new
-    notes = [
-        f"{name} differs too ({before} -> {after}), and may be the cause of a difference."
-        for name, before, after in [("JAX", old.jax, new.jax), ("Python", old.python, new.python)]
-        if before and after and before != after
-    ]
+    notes = _also(diff, "JAX", "Optax", "Orbax")
     profiles = [side.settings.get("nnx-profile") for side in (old, new)]
     if all(profiles) and profiles[0] != profiles[1]:
         notes.append(f"The profiles differ ({' -> '.join(map(str, profiles))}), so the cases do.")

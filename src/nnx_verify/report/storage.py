@@ -96,7 +96,7 @@ def write_atomically(path: Path, text: str) -> None:
         destination = path.resolve()
         draft = destination.with_name(f".{destination.name}.{os.getpid()}")
         try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+            draft.write_text(text, encoding="utf-8")
             draft.replace(destination)
         finally:
             draft.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from nnx_verify.report.model import Report
 from nnx_verify.report.outline import outline
+from nnx_verify.report.text import encodable
 
 MOST_IN_FULL = 40
 STYLES = {"fixed": "green", "added": "cyan", "changed": "yellow", "skipped": "yellow"}
@@ -15,12 +16,12 @@ STYLES = {"fixed": "green", "added": "cyan", "changed": "yellow", "skipped": "ye
 
 def plain(text: str, style: str = "") -> Text:
     """Text that the terminal shows and does not obey."""
-    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text), style)
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", encodable(text)), style)
 
 
 def print_report(report: Report, console: Console) -> None:
     summary = outline(report)
-    lines = []
+    lines = [plain(f"{summary.caveat}\n", "bold")] if summary.caveat else []
     for position, entry in enumerate(summary.entries):
         style = f"bold {STYLES.get(entry.status, 'red')}"
         lines.append(plain(entry.status, style) + plain(f" {entry.id}", "bold"))
