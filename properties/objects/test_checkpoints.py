@@ -64,7 +64,7 @@ def test_restore_int_paths_undoes_string_indices(graph: Node) -> None:
 def test_merge_with_string_indices_loads_or_raises(graph: Node) -> None:
     """`merge` given string indices puts each value at its own path, or raises."""
     graphdef, state = nnx.split(graph.build())
-    with unless_refused(ValueError, r"\bkey\b"):
+    with unless_refused(ValueError, "Unknown keys|Expected key"):
         merged = nnx.merge(graphdef, with_string_keys(to_pure_dict(state)))
         assert_same(outline_of(merged), graph.outline())
 
