@@ -92,6 +92,7 @@ def holders(*, modules_only: bool = False) -> st.SearchStrategy[str]:
 def programs(draw: st.DrawFn, *, under: Sequence[Transform], edits: Sequence[str] = ()) -> Program:
     """Programs that all the transforms in `under` promise to run, with one or two of `edits`."""
     graph = all(transform.style.graph for transform in under)
+    sharing = all(transform.takes_shared_variables for transform in under)
     results = ["array"]
     if not any(transform.name in LOOPS for transform in under):
         results += ["module", *(["variable"] if has("Variables as arguments") else [])]
@@ -103,7 +104,7 @@ def programs(draw: st.DrawFn, *, under: Sequence[Transform], edits: Sequence[str
     program = Program(
         first=draw(holders(modules_only=bool(set(edits) & set(STRUCTURE_EDITS)))),
         second=draw(holders()),
-        shared=draw(st.sampled_from(["nothing", "variable", "holder"] if graph else ["nothing"])),
+        shared=draw(st.sampled_from(["nothing", "variable", "holder"] if sharing else ["nothing"])),
         writes=draw(st.sampled_from([("second",), ("first", "second")])),
         returns=draw(st.sampled_from(results)),
     )

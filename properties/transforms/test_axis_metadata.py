@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.flax_api import eager_sharding, has, metadata, read, sharding_key, write
 from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.outlines import traced
@@ -120,9 +119,11 @@ def test_other_tuples_follow_the_axis_too(transform: Transform) -> None:
         assert_same([traced(run), seen[-1]], [("r", "l"), ("r",)])
 
 
-@law(styles(modes=NAMING_MODES), examples=3)
+@law(styles(modes=NAMING_MODES), examples=6)
 def test_a_wrong_name_is_refused(style: Style) -> None:
     """Mapping over an axis that has another name than the one given is an error."""
-    with style.defaults(), eager_sharding(False), pytest.raises((ValueError, AssertionError)):
+    # Older releases refuse by a bare assertion.
+    refusal = refused((ValueError, AssertionError), "^Expected to remove 'layers'|^$")
+    with style.defaults(), eager_sharding(False), refusal:
         mapped = tracking(Transform("vmap", style), lambda model: None, in_axes=0, out_axes=0)
         mapped(ModuleWith(held=named(nnx.Param, ("rows", "layers"))))

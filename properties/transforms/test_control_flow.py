@@ -1,7 +1,6 @@
 """`cond`, `switch` and the loops equal Python's `if`, indexing, `while` and `for`."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, unless_refused
 from nnx_verify.flax_api import has, read
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.adapters import LOOPS
@@ -18,6 +17,7 @@ from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline, traced
 from nnx_verify.models.transforms.programs import ModuleWith, on_host
+from nnx_verify.models.transforms.refusals import CHANGED_CARRY
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
@@ -133,7 +133,7 @@ def test_a_rebuilt_carry_is_followed_or_refused(transform: Transform) -> None:
         return ModuleWith(held=nnx.Param(read(model.held) + 1))
 
     style = transform.style
-    with style.defaults(), suppress(ValueError, TypeError):
+    with style.defaults(), unless_refused((ValueError, TypeError), CHANGED_CARRY):
         if transform.name == "scan":
             last = style.apply(nnx.scan, body, in_axes=nnx.Carry, out_axes=nnx.Carry, length=3)(
                 start

@@ -3,12 +3,11 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 from jax.custom_derivatives import SymbolicZero
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.transforms.programs import ModuleWith, concrete
 from nnx_verify.models.transforms.styles import Style
@@ -146,5 +145,7 @@ def test_incomplete_rules_are_refused(fault: str) -> None:
     ruled = nnx.custom_vjp(lambda model, x: x, nondiff_argnums=() if fault == "no rule" else (0,))
     if fault != "no rule":
         ruled.defvjp(lambda model, x: (x, None), lambda model, _, g: (g[1],))
-    with pytest.raises((ValueError, TypeError, AttributeError)):
+    # Flax's error for a missing rule has no text.
+    cause = "^$|No VJP defined" if fault == "no rule" else "nondiff_argnums"
+    with refused((ValueError, TypeError, AttributeError), cause):
         ruled(cell(concrete(1), concrete(0)), concrete(1))

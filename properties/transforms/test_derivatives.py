@@ -3,20 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.flax_api import read
 from nnx_verify.models.transforms.calls import Transform
-from nnx_verify.models.transforms.outlines import outline
 from nnx_verify.models.transforms.products import POINT, Product
 from nnx_verify.models.transforms.programs import ModuleWith, concrete
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.reference.transforms import product, slope
-from nnx_verify.snapshots import values
+from nnx_verify.snapshots import snapshot, values
 from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import (
     RUNNING,
@@ -111,7 +109,7 @@ def test_an_argument_named_twice_is_refused(transform: str, filtered: bool) -> N
     """An argument number cannot be given twice, with or without a filter."""
     twice = 0, nnx.DiffState(0, nnx.Param) if filtered else 0
     keyword = "nondiff_argnums" if transform == "custom_vjp" else "argnums"
-    with pytest.raises(ValueError, match="repeated"):
+    with refused(ValueError, "repeated"):
         getattr(nnx, transform)(Product().run, **{keyword: twice})
 
 
@@ -124,7 +122,7 @@ def test_diff_state_needs_graph_updates(transform: Transform) -> None:
     """`DiffState` is refused by name where there are no graph updates."""
     keyword = "nondiff_argnums" if transform.name == "custom_vjp" else "argnums"
     options = {keyword: (nnx.DiffState(0, nnx.Param),)}
-    with transform.style.defaults(), pytest.raises(ValueError, match="DiffState"):
+    with transform.style.defaults(), refused(ValueError, "DiffState"):
         transform.style.apply(getattr(nnx, transform.name), Product().run, **options)
 
 
@@ -139,7 +137,7 @@ def test_a_shared_param_is_differentiated_everywhere_or_nowhere(style: Style, bo
         if both:
             assert_close(values(grad(ModuleWith(w=shared), ModuleWith(w=shared))[0]), {("w",): 6.0})
         else:
-            with pytest.raises(ValueError, match=r"(?i)aliasing"):
+            with refused(ValueError, r"(?i)aliasing"):
                 style.call(grad, ModuleWith(w=shared), b=ModuleWith(w=shared))
 
 
@@ -189,12 +187,16 @@ def test_linearisation_equals_the_hand_derivative(
         else:
             assert_close(linear, sum(2 * slope(function.factors, POINT, name) for name in POINT))
     assert_close([value, read(primals[0].calls)], [y, POINT["calls"] + 1])
-    assert_same(outline(rest), outline([] if aux == "none" else [extra(np.float32(y))]))
+    found = {path[-1]: leaf for path, leaf in snapshot(rest).items()}
+    returned = [] if aux == "none" else [extra(np.float32(y))]
+    assert_same(found, {path[-1]: leaf for path, leaf in snapshot(returned).items()})
+    if aux == "module":
+        assert_same(type(rest[0]).__name__, "ModuleWith")
 
 
 @law(styles(transform="jvp", modes=["tree"]), examples=2, needs=["refusal of shared tangents"])
 def test_jvp_refuses_shared_tangents_in_tree_mode(style: Style) -> None:
     """In tree mode, tangents may no more share a Variable than primals may."""
     primals, tangent = (nnx.Param(concrete(1)), nnx.Param(concrete(2))), nnx.Param(concrete(3))
-    with style.defaults(), pytest.raises(ValueError, match=r"(?i)alias|duplicate|shared"):
+    with style.defaults(), refused(ValueError, r"(?i)alias|duplicate|shared"):
         style.apply(nnx.jvp, lambda a, b: read(a) * read(b))(primals, (tangent, tangent))

@@ -1,15 +1,13 @@
 """`jit` and its partials: static and donated arguments, shardings, methods and repeated calls."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import pytest
 from flax import nnx
 from flax.errors import TraceContextError
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused, unless_refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.calls import Transform
@@ -20,6 +18,7 @@ from nnx_verify.models.transforms.prefixes import by_type
 from nnx_verify.models.transforms.programs import ModuleWith, Program, on_host
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
+from nnx_verify.snapshots import Path, leaves, values
 from nnx_verify.strategies.transforms import (
     FILTERING_MODES,
     WITHOUT_UPDATES,
@@ -77,6 +76,10 @@ def test_static_arguments_stay_python_values(
     assert_same(outline(got), outline(play(f, on_host)))
 
 
+def arrays_of(model: Any) -> dict[Path, Any]:
+    return {path: "deleted" if read(v).is_deleted() else read(v) for path, v in leaves(model)}
+
+
 @law(
     transforms(among=JITS),
     st.sampled_from(["nothing", "donate_argnums", "donate_argnames"]),
@@ -96,8 +99,9 @@ def test_a_donated_module_stays_usable(transform: Transform, donated: str, liste
             jitted = style.apply(nnx.jit, accumulate, **options)
             step = partial(style.call, jitted, model=model)
         assert_same(step(x=x), accumulate(plain, x))
-    assert_alike(model, plain)
-    assert old.is_deleted() == (donated != "nothing")
+    assert_same(outline(model), outline(plain))
+    assert_same(arrays_of(model), values(plain))
+    assert_same(old.is_deleted(), donated != "nothing")
 
 
 @law(
@@ -186,15 +190,15 @@ def test_static_attributes_are_seen_and_kept(style: Style, labels: tuple[Any, ..
         jitted = style.apply(nnx.jit, lambda model: ModuleWith(label=model.label))
         for label in labels:
             model = ModuleWith(label=label)
-            assert jitted(model).label == label
-            assert_same(repr(model.label), repr(label))
+            # As in JAX, static values that compare equal count as the same.
+            assert_same([jitted(model).label, model.label], [label, label])
 
 
 @law(styles(transform="jit_partial", modes=WITHOUT_UPDATES), examples=4, needs=["nnx.jit_partial"])
 def test_jit_partial_follows_or_refuses_later_variables(style: Style) -> None:
     """A module passed to a `jit_partial` at call time is updated, or else refused."""
     program = Program()
-    with style.defaults(), suppress(ValueError):
+    with style.defaults(), unless_refused(ValueError, "Variable in non-partial arguments"):
         got = program.effects_of(
             lambda a, b, x: style.call(
                 nnx.jit_partial(program.function(), a, **style.keywords), b=b, x=x
@@ -207,6 +211,6 @@ def test_jit_partial_follows_or_refuses_later_variables(style: Style) -> None:
 def test_jit_partial_refuses_to_write_from_another_trace(mode: str) -> None:
     """Called inside another transform, a `jit_partial` cannot leak tracers into its module."""
     model = counter()
-    with Style(mode).defaults(), pytest.raises(TraceContextError):
+    with Style(mode).defaults(), refused(TraceContextError, "Cannot mutate"):
         traced(partial(nnx.jit_partial(accumulate, model), on_host([1, 1])))
     assert_alike(model, counter(on_host))

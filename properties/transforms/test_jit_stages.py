@@ -5,11 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import assert_alike, outline
@@ -79,7 +78,7 @@ def test_every_stage_refuses_sharing_in_tree_mode(method: str, named: bool) -> N
     """In tree mode, shared Variables are refused ahead of time as they are in a call."""
     a, b, x = Program(shared="variable").arguments()
     transform = Transform("jit", Style("tree", named=named))
-    with transform.style.defaults(), pytest.raises(ValueError, match=r"(?i)alias|duplicate|shared"):
+    with transform.style.defaults(), refused(ValueError, r"(?i)alias|duplicate|shared"):
         stage(transform, Program().function(), method, a=a, b=b, x=x)
 
 

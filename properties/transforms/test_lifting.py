@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.outlines import assert_alike
 from nnx_verify.models.transforms.programs import ModuleWith, Program, concrete, held, on_host
@@ -72,6 +71,6 @@ def test_callbacks_get_each_node_with_its_prefix(everything: bool, prefix: Any) 
 def test_to_tree_checks_aliases_unless_told_not_to() -> None:
     """Two prefixes for one Variable are an error, unless `check_aliasing` is off."""
     pair = Program(shared="variable").arguments()[:2]
-    with pytest.raises(ValueError, match=r"(?i)aliasing"):
+    with refused(ValueError, r"(?i)aliasing"):
         nnx.to_tree(pair, prefix=(0, 1))
     assert_alike(nnx.from_tree(nnx.to_tree(pair, prefix=(0, 1), check_aliasing=False)), pair)

@@ -1,15 +1,14 @@
 """`vmap`, `pmap` and `scan` equal a Python loop over their axes."""
 
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused, unless_refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.calls import Transform
@@ -46,9 +45,9 @@ ROWS = np.float32([[1, 2, 3], [4, 5, 6]])
 )
 def test_equals_the_python_loop(case: MappedStep) -> None:
     """Results and state are the loop's, whichever axis each Variable, argument and result has."""
-    # scan may refuse a write to what it broadcasts, but not drop it.
-    refusable = case.transform == "scan" and case.total is None
-    with suppress(ValueError) if refusable else nullcontext():
+    # Without graph updates, scan may refuse a write to what it broadcasts, but not drop it.
+    refusable = case.transform == "scan" and case.total is None and case.writes_total
+    with unless_refused(ValueError, "Broadcast .* was mutated") if refusable else nullcontext():
         assert_same(case.transformed(), python_loop(case, case.start()))
 
 
@@ -138,11 +137,11 @@ def test_collectives_reach_the_state(transform: Transform) -> None:
     assert_same(read(model.held), rows.sum(0))
 
 
-@law(styles(), examples=3)
+@law(styles(), examples=6)
 def test_vmap_refuses_to_share_what_differs(style: Style) -> None:
     """Writing each member's own value to a Variable that all of them share is an error."""
     model = ModuleWith(held=nnx.BatchStat(on_device([0, 0, 0])))
-    with style.defaults(), pytest.raises(ValueError):
+    with style.defaults(), refused(ValueError, "axis spec None but output was batched"):
         style.apply(nnx.vmap, lambda m, x: write(m.held, x), in_axes=(None, 0))(model, ROWS)
     assert_same(read(model.held), np.zeros(3, np.float32))
 

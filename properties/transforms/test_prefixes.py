@@ -4,12 +4,11 @@ from typing import Any
 
 import jax
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 from jax.sharding import PartitionSpec
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.flax_api import read
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.calls import Transform
@@ -72,7 +71,7 @@ def test_arguments_that_disagree_on_an_alias_are_refused(transform: Transform, s
     one, other = choices(transform.name)
     a = ModuleWith(held=square(transform.name))
     b = a if second == "same" else hold(second, a.held)
-    with transform.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
+    with transform.style.defaults(), refused(ValueError, r"(?i)aliasing|duplicate"):
         with_prefixes(transform, lambda a, b: (), (one, other), one)(a, b)
 
 
@@ -90,7 +89,7 @@ def test_results_that_disagree_on_an_alias_are_refused(transform: Transform, new
         return ModuleWith(held=shared), ModuleWith(held=shared)
 
     outs = (one if new else other), other
-    with transform.style.defaults(), pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
+    with transform.style.defaults(), refused(ValueError, r"(?i)aliasing|duplicate"):
         with_prefixes(transform, f, (one,), outs)(ModuleWith(held=square(transform.name)))
 
 
@@ -112,7 +111,7 @@ def test_filters_that_disagree_on_an_alias_are_refused(style: Style, agree: bool
         if agree:
             assert_same(mapped(a, b), read(a.held))
         else:
-            with pytest.raises(ValueError, match=r"(?i)aliasing|duplicate"):
+            with refused(ValueError, r"(?i)aliasing|duplicate"):
                 mapped(a, b)
 
 
@@ -126,7 +125,7 @@ def test_filters_need_graph_updates(transform: Transform) -> None:
     one, _ = choices(transform.name)
     kind = nnx.StateAxes if isinstance(one, int) else nnx.StateSharding
     for ins, outs in [((kind({...: one}),), one), ((one,), kind({...: one}))]:
-        with transform.style.defaults(), pytest.raises(ValueError, match=kind.__name__):
+        with transform.style.defaults(), refused(ValueError, kind.__name__):
             copy = with_prefixes(
                 transform, lambda a: ModuleWith(held=nnx.Param(read(a.held))), ins, outs
             )
@@ -143,7 +142,7 @@ def test_prefixes_of_another_mode_are_refused(transform: Transform) -> None:
     wrong += [] if style.mode == "graph" else [nnx.prefix(model, {...: one}, graph=True)]
     for prefix in wrong:
         for ins, outs in [((prefix,), one), ((one,), prefix)]:
-            with style.defaults(), pytest.raises(ValueError, match=r"(?i)prefixes"):
+            with style.defaults(), refused(ValueError, r"(?i)prefixes"):
                 with_prefixes(transform, lambda a: a, ins, outs)
 
 
@@ -161,7 +160,7 @@ def test_prefix_asks_about_each_variable_by_its_path(style: Style, as_function: 
         prefix = nnx.prefix(
             model, (lambda path, _: by_path[path]) if as_function else filters, **mode
         )
-        with pytest.raises(ValueError):
+        with refused(ValueError, "(?i)no filter|not match"):
             nnx.prefix(model, {nnx.Param: 0}, **mode)
     assert_same(
         [jax.tree.leaves(prefix), isinstance(prefix, ModuleWith)], [[1, 2, 3], not style.graph]
@@ -177,7 +176,7 @@ def test_filter_tables_are_values(kind: str, source: str) -> None:
     given = {"dict": rows, "pairs": list(rows.items()), "state": nnx.State({"a": 1, "b": 2})}
     table, param = make(given[source]), nnx.Param(on_device(0))
     assert_same([table.map_prefix((name,), param) for name in "ab"], [1, 2])
-    with pytest.raises(ValueError):
+    with refused(ValueError, "No axis found|No sharding found"):
         table.map_prefix(("c",), nnx.Cache(on_device(0)))
     assert table == make(given[source]) and hash(table) == hash(make(given[source]))
     for other in [dict.fromkeys(rows, 1), {nnx.Cache: 1, nnx.Param: 2}]:
@@ -219,7 +218,7 @@ def test_scan_refuses_wrong_axes(case: tuple[str, str]) -> None:
     """`scan` names the cause when its axes do not describe one loop with at most one carry."""
     in_axes, out_axes, cause = bad_axes(case[1])
     x = np.ones(2, np.float32)
-    with Style(case[0]).defaults(), pytest.raises(ValueError, match=cause):
+    with Style(case[0]).defaults(), refused(ValueError, cause):
         nnx.scan(lambda c, x: (c, x), in_axes=in_axes, out_axes=out_axes)(x, x)
 
 
@@ -230,6 +229,6 @@ def test_scan_refuses_another_module_as_its_carry(style: Style) -> None:
     def rebuild(model: Any) -> Any:
         return ModuleWith(held=nnx.Param(read(model.held)))
 
-    with style.defaults(), pytest.raises(ValueError, match=r"references|identity"):
+    with style.defaults(), refused(ValueError, r"references|identity"):
         scanned = style.apply(nnx.scan, rebuild, in_axes=nnx.Carry, out_axes=nnx.Carry, length=2)
         scanned(ModuleWith(held=square("scan")))

@@ -6,12 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from flax import nnx
 from hypothesis import strategies as st
 from jax.sharding import PartitionSpec
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.flax_api import eager_sharding, read, sharding_key, use_mesh, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.annotations import Annotation
@@ -99,7 +98,7 @@ def test_rules_that_disagree_are_refused(local: str) -> None:
     with eager_sharding(False), nnx.logical_axis_rules((("embed", "rows"),)):
         names = {sharding_key(): ("embed",), "sharding_rules": (("embed", local),)}
         state = nnx.state(ModuleWith(held=nnx.Param(on_device([1, 2]), **names)))
-        with nullcontext() if local == "rows" else pytest.raises(ValueError):
+        with nullcontext() if local == "rows" else refused(ValueError, "Inconsistent logical axis"):
             assert read(nnx.get_partition_spec(state)["held"]) == PartitionSpec("rows")
 
 

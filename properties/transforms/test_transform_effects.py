@@ -1,6 +1,7 @@
 """Under every transform, a function does to its arguments what it does in plain Python."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -83,16 +84,19 @@ def test_nesting_equals_plain_python(call: TransformedCall) -> None:
     assert_alike(call.transformed(), call.plain())
 
 
+def draw(a: Any, b: Any, x: Any) -> Any:
+    return x ^ jax.random.key_data(a.rngs.noise())
+
+
+def keys_drawn(transform: Transform | None, calls: int, unused: Any = None) -> list[Any]:
+    """What some calls of `draw` give, under the transform if there is one, and then a plain one."""
+    model, zeros = ModuleWith(rngs=nnx.Rngs(noise=7)), np.zeros(2, np.uint32)
+    with transform.style.defaults() if transform else nullcontext():
+        f = transform.around(draw) if transform else draw
+        return [each(model, unused, zeros) for each in [*[f] * calls, draw]]
+
+
 @law(transforms(among=KEYED), st.integers(1, 2), examples=6)
 def test_random_streams_advance_as_in_plain_python(transform: Transform, calls: int) -> None:
     """A transformed function draws the keys that the plain one would, and so does what follows."""
-
-    def draw(a: Any, b: Any, x: Any) -> Any:
-        return x ^ jax.random.key_data(a.rngs.noise())
-
-    def keys(f: Any) -> list[Any]:
-        model = ModuleWith(rngs=nnx.Rngs(noise=7))
-        return [g(model, None, np.zeros(2, np.uint32)) for g in [*[f] * calls, draw]]
-
-    with transform.style.defaults():
-        assert_same(keys(transform.around(draw)), keys(draw))
+    assert_same(keys_drawn(transform, calls), keys_drawn(None, calls))

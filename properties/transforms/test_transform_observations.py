@@ -10,10 +10,11 @@ from flax import nnx
 from nnx_verify.engine.observation import outcome
 from nnx_verify.flax_api import is_variable, read, write
 from nnx_verify.models.arrays import on_device
-from nnx_verify.models.transforms.calls import Transform
+from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
 from nnx_verify.models.transforms.outlines import outline, traced
 from nnx_verify.models.transforms.programs import ModuleWith, Program, concrete, held, hold, on_host
+from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import observation
 from nnx_verify.snapshots import values
 
@@ -126,6 +127,32 @@ def test_scan_with_a_broadcast_module() -> dict[str, object]:
 
     keys = nnx.scan(step, in_axes=(None, 0), out_axes=0)(model, on_device([1, 1, 1]))
     return {"total": read(model.total), "distinct keys": len(np.unique(keys, axis=0))}
+
+
+@observation(["custom_vjp", "eval_shape", "make_jaxpr"], impact="loud", needs=["nnx.make_jaxpr"])
+def test_sharing_without_graph_updates(transform: str) -> dict[str, object]:
+    """Whether arguments may share a Variable in graph mode without graph updates."""
+    call = TransformedCall(Transform(transform, Style("graph")), Program(shared="variable"))
+    return {"accepted": outcome(lambda: bool(traced(call.transformed)))}
+
+
+@observation(impact="silent")
+def test_equal_static_values_under_jit() -> dict[str, object]:
+    """What a static `True` is after a jitted function that has seen a `1` in its place."""
+    look, model = nnx.jit(lambda model: None), ModuleWith(flag=True)
+    look(ModuleWith(flag=1))
+    look(model)
+    return {"flag": repr(model.flag)}
+
+
+@observation(["jit", "grad", "vmap"], impact="silent")
+def test_write_to_a_variable_that_is_then_removed(transform: str) -> dict[str, object]:
+    """Whether a write reaches a Variable that the function goes on to delete from its module."""
+    program = Program(writes=("first",), edits=("delete",))
+    a, b, x = program.arguments()
+    removed = a.held
+    by_default(transform, program.function())(a, b, x)
+    return {"value": read(removed)}
 
 
 @observation(["jit", "vmap", "grad", "remat", "scan", "eval_shape"], impact="loud")

@@ -1,11 +1,12 @@
 """On plain arrays, each transform is its JAX namesake, option by option."""
 
+import re
 from functools import partial
 from typing import Any
 
 from flax import nnx
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.flax_api import has
 from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.options import (
@@ -22,6 +23,8 @@ from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.rows import Row
 from nnx_verify.strategies.transforms import modes_of, one_of
+
+JAX_REFUSALS = (ValueError, TypeError, RuntimeError, AssertionError)
 
 
 def option_row(transform: str) -> Row:
@@ -54,9 +57,14 @@ def test_option_means_what_it_does_in_jax(case: tuple[Transform, str]) -> None:
     name = transform.name
     options = required(name) | ({} if option == "none" else {option: setting(option)})
 
-    def run(lift: Any) -> Any:
-        return lift(function_for(name, option), **options)(*operands(name, option))
+    def program(lift: Any) -> list[str]:
+        return staged(lambda: lift(function_for(name, option), **options)(*operands(name, option)))
 
     with transform.style.defaults():
-        got = staged(lambda: run(partial(in_nnx, transform)))
-    assert_same(got, staged(lambda: run(in_jax(name))))
+        try:
+            expected = program(in_jax(name))
+        except JAX_REFUSALS as error:
+            with refused(type(error), re.escape(str(error)[:12])):
+                program(partial(in_nnx, transform))
+        else:
+            assert_same(program(partial(in_nnx, transform)), expected)

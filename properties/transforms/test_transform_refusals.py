@@ -1,21 +1,20 @@
 """What a transform cannot do faithfully, it refuses."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import pytest
 from flax import nnx
 from flax.errors import TraceContextError
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused, unless_refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.transforms.adapters import ADAPTERS, LOOPS
 from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.outlines import outline, traced
 from nnx_verify.models.transforms.programs import ModuleWith, Program, concrete, held
+from nnx_verify.models.transforms.refusals import ALIASING, CHANGED_CARRY
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import snapshot
@@ -30,7 +29,6 @@ from nnx_verify.strategies.transforms import (
     transforms,
 )
 
-ALIASING = "(?i)alias|duplicate|shared|the same"
 # The loops take one carry, in which they do not look for aliases.
 REFUSING_ALIASES = [name for name in ADAPTERS if name not in ("while_loop", "fori_loop")]
 RETURNING = [*UNLOOPED, "eval_shape", "make_jaxpr"]
@@ -60,7 +58,7 @@ def test_tree_mode_refuses_shared_variables(transform: Transform, shared: str) -
     """In tree mode, arguments that share a Variable are an error."""
     for named in (False, True):
         by_name = replace(transform, style=replace(transform.style, named=named))
-        with pytest.raises(ValueError, match=ALIASING):
+        with refused(ValueError, ALIASING):
             TransformedCall(by_name, Program(shared=shared)).transformed()
 
 
@@ -72,7 +70,7 @@ def test_tree_mode_refuses_shared_variables(transform: Transform, shared: str) -
 )
 def test_returning_an_argument_needs_updates(transform: Transform, returns: str) -> None:
     """Without graph updates, returning a Variable that came in as an argument is an error."""
-    with pytest.raises(ValueError, match=ALIASING):
+    with refused(ValueError, ALIASING):
         TransformedCall(transform, Program(returns=returns)).transformed()
 
 
@@ -84,7 +82,7 @@ def test_returning_an_argument_needs_updates(transform: Transform, returns: str)
 def test_returning_a_captured_variable_is_refused(transform: Transform) -> None:
     """Without graph updates, returning a Variable from the enclosing scope is an error."""
     captured = nnx.Param(concrete([1, 2]))
-    with transform.style.defaults(), pytest.raises(ValueError, match="captured"):
+    with transform.style.defaults(), refused(ValueError, "captured"):
         transform.around(lambda a, b, x: captured)(*Program().arguments())
 
 
@@ -97,12 +95,27 @@ def test_keywords_overrule_the_default_mode(transform: Transform) -> None:
     """`graph` and `graph_updates` decide what a transform accepts, whatever the config says."""
 
     def accepts(program: Program) -> bool:
-        with suppress(ValueError):
+        with unless_refused(ValueError, ALIASING):
             return bool(traced(TransformedCall(transform, program).transformed))
         return False
 
-    accepted = [accepts(Program(shared="variable")), accepts(Program(returns="argument"))]
-    assert_same(accepted, [transform.style.graph, transform.style.updates])
+    style = transform.style
+    assert_same(accepts(Program(returns="argument")), style.updates)
+    if transform.takes_shared_variables or not style.graph:
+        assert_same(accepts(Program(shared="variable")), style.graph)
+
+
+@law(
+    transforms(among=["custom_vjp", "eval_shape"], modes=["graph"]),
+    st.sampled_from(["variable", "holder"]),
+    examples=4,
+    needs=["config.nnx_graph_updates"],
+)
+def test_sharing_without_updates_is_followed_or_refused(transform: Transform, shared: str) -> None:
+    """Where sharing needs graph updates, a transform without them does not untie in silence."""
+    call = TransformedCall(transform, Program(shared=shared))
+    with unless_refused(ValueError, ALIASING):
+        assert_same(outline(traced(call.transformed)), outline(call.plain()))
 
 
 @law(
@@ -116,7 +129,7 @@ def test_a_mode_that_is_not_offered_is_refused(transform: str, explicit: bool) -
     call = TransformedCall(
         Transform(transform, Style(explicit=explicit)), Program(edits=("add variable",))
     )
-    with suppress(ValueError, NotImplementedError):
+    with unless_refused((ValueError, NotImplementedError), "graph_updates"):
         assert_same(outline(traced(call.transformed)), outline(call.plain()))
 
 
@@ -133,7 +146,7 @@ def test_mutating_a_captured_module_is_refused(transform: Transform, structural:
             write(captured.held, x)
         return x
 
-    with transform.style.defaults(), pytest.raises(TraceContextError):
+    with transform.style.defaults(), refused(TraceContextError, "Cannot mutate"):
         transform.around(f)(*Program().arguments())
     assert_same(snapshot(captured), before)
 
@@ -142,7 +155,7 @@ def test_mutating_a_captured_module_is_refused(transform: Transform, structural:
 @law(transforms(among=[name for name in RUNNING if name != "pmap"]), examples=16)
 def test_an_error_inside_leaves_nothing_behind(transform: Transform) -> None:
     """An exception passes through a transform, and the next call is none the worse for it."""
-    program, mistakes = Program(), [ZeroDivisionError()]
+    program, mistakes = Program(), [ZeroDivisionError("the mistake")]
 
     def f(a: Any, b: Any, x: Any) -> Any:
         if mistakes:
@@ -151,7 +164,7 @@ def test_an_error_inside_leaves_nothing_behind(transform: Transform) -> None:
 
     def retry() -> Any:
         transformed = transform.around(f)
-        with pytest.raises(ZeroDivisionError):
+        with refused(ZeroDivisionError, "the mistake"):
             program.effects_of(transformed)
         return program.effects_of(transformed)
 
@@ -189,11 +202,11 @@ def bind(transform: str, method: Any) -> Any:
 def test_bound_methods_are_current_or_refused(transform: str, wrapped: bool) -> None:
     """A transformed bound method sees its module's present state, or the transform refuses it."""
     model, x = Scaler(), concrete([3])
-    with suppress(ValueError):
+    with unless_refused(ValueError, "bound method"):
         transformed = bind(transform, partial(model.__call__) if wrapped else model.__call__)
-        transformed(x)
+        before = transformed(x)
         write(model.scale, concrete(5))
-        assert_same(transformed(x), concrete([15]))
+        assert_same([before, transformed(x)], [concrete([6]), concrete([15])])
 
 
 @law(
@@ -205,7 +218,7 @@ def test_bound_methods_are_current_or_refused(transform: str, wrapped: bool) -> 
 def test_bound_methods_are_refused_by_name(transform: Transform, wrapped: bool) -> None:
     """A transform given a bound method says so, since the module would be captured."""
     method = partial(Scaler().combine) if wrapped else Scaler().combine
-    with transform.style.defaults(), pytest.raises(ValueError, match="bound method"):
+    with transform.style.defaults(), refused(ValueError, "bound method"):
         if transform.name in ("grad", "value_and_grad", "pmap", "scan"):
             transform.style.apply(getattr(nnx, transform.name), method)
         else:
@@ -226,8 +239,9 @@ def test_a_carry_that_changes_is_followed_or_refused(transform: Transform, chang
         return x
 
     f = swap if change == "swap" else program.function()
-    # Some JAX versions raise AttributeError while they word their refusal.
-    with transform.style.defaults(), suppress(ValueError, TypeError, RuntimeError, AttributeError):
+    # fori_loop runs out of leaves when one was deleted, before it comes to its own check.
+    words = CHANGED_CARRY + "|^generator raised StopIteration" * (change == "delete")
+    with transform.style.defaults(), unless_refused((ValueError, TypeError, RuntimeError), words):
         got = traced(lambda: program.effects_of(transform.around(f)))
         assert_same(outline(got), outline(program.effects_of(f)))
 
@@ -235,7 +249,7 @@ def test_a_carry_that_changes_is_followed_or_refused(transform: Transform, chang
 @law(st.sampled_from(["add variable", "change static", "replace"]), needs=["nnx.cached_partial"])
 def test_cached_partial_refuses_structure_changes(change: str) -> None:
     """`cached_partial` raises if its function leaves a cached argument restructured."""
-    with pytest.raises(ValueError):
+    with refused(ValueError, "cached_partial was mutated"):
         traced(TransformedCall(Transform("cached_partial"), Program(edits=(change,))).transformed)
 
 
@@ -243,5 +257,5 @@ def test_cached_partial_refuses_structure_changes(change: str) -> None:
 def test_jit_partial_follows_or_refuses_metadata_changes(change: str) -> None:
     """`jit_partial` does not drop a change of metadata in silence."""
     call = TransformedCall(Transform("jit_partial", Style("tree")), Program(edits=(change,)))
-    with suppress(ValueError):
+    with unless_refused(ValueError, "metadata changed"):
         assert_same(outline(traced(call.transformed)), outline(call.plain()))

@@ -1,14 +1,14 @@
 """A transform takes any callable, and does not hide it from whoever reads an error."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
-import pytest
 from flax import nnx
 
-from nnx_verify.assertions import assert_same
+from nnx_verify.assertions import assert_same, refused
 from nnx_verify.models.transforms.adapters import ADAPTERS
 from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.options import required
@@ -51,9 +51,9 @@ def test_tracing_errors_name_the_function(transform: Transform) -> None:
     def culprit(a: Any, b: Any, x: Any) -> Any:
         return x if x[0] else -x
 
-    with transform.style.defaults(), pytest.raises(jax.errors.TracerBoolConversionError) as caught:
+    objection = refused(jax.errors.TracerBoolConversionError, "function culprit")
+    with transform.style.defaults(), objection:
         Program().effects_of(transform.around(culprit))
-    assert "function culprit" in str(caught.value)
 
 
 @law(transforms(among=ADAPTERS, modes=BOTH_KINDS), examples=count_transforms(ADAPTERS, BOTH_KINDS))
@@ -65,21 +65,29 @@ def test_attributes_of_the_function_do_not_matter(transform: Transform) -> None:
         calls.append("itself")
         return x
 
-    vars(f).update(f=lambda *_, **__: pytest.fail("an attribute was called in its place"))
-    with transform.style.defaults():
+    def attribute(*_: Any, **__: Any) -> None:
+        calls.append("its attribute")
+        raise ZeroDivisionError  # it has no result that would suit every transform
+
+    vars(f).update(f=attribute)
+    with transform.style.defaults(), suppress(ZeroDivisionError):
         traced(lambda: Program().effects_of(transform.around(f)))
-    assert calls
+    assert_same(set(calls), {"itself"})
+
+
+def assert_runs_the_program(transform: Transform, f: Any) -> None:
+    transform = replace(transform, style=replace(transform.style, named=False))
+    with transform.style.defaults():
+        got = traced(lambda: Program().effects_of(transform.around(f)))
+    assert_same(outline(got), outline(TransformedCall(transform).plain()))
 
 
 @law(transforms(modes=BOTH_KINDS), examples=count_transforms(RUNNING, BOTH_KINDS))
 def test_partial_applications_keep_their_arguments(transform: Transform) -> None:
     """A `functools.partial` is transformed with all that was bound to it, by position or name."""
-    transform, program = replace(transform, style=replace(transform.style, named=False)), Program()
 
     def f(first: str, a: Any, b: Any, x: Any, *, last: str = "") -> Any:
-        assert (first, last) == ("first", "last")
-        return program.run(a, b, x)
+        assert_same([first, last], ["first", "last"])
+        return Program().run(a, b, x)
 
-    with transform.style.defaults():
-        got = traced(lambda: program.effects_of(transform.around(partial(f, "first", last="last"))))
-    assert_same(outline(got), outline(TransformedCall(transform).plain()))
+    assert_runs_the_program(transform, partial(f, "first", last="last"))

@@ -19,7 +19,7 @@ def python_loop(case: Any, start: Mapping[str, np.ndarray]) -> dict[str, np.ndar
         ys[index] = y = at("weight", index) * at("x", index)
         now["carry"] = 3 * now["carry"] + y
         # Mapped steps run side by side, so what they share is written once.
-        if case.total is not None or case.transform == "scan" or index == 0:
+        if case.writes_total and (case.total is not None or case.transform == "scan" or index == 0):
             at("total", index)[...] = 2 * at("total", index) + (1 if case.total is None else y)
     rows = [ys[index] for index in range(case.steps)]
     found = {"weight": now["weight"], "total": now["total"], "y": np.stack(rows, case.out)}

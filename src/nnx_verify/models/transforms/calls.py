@@ -15,6 +15,12 @@ class Transform:
     name: str
     style: Style = Style()  # noqa: RUF009
 
+    @property
+    def takes_shared_variables(self) -> bool:
+        """In graph mode all do, but a few only if they have graph updates too."""
+        particular = self.name in ("custom_vjp", "eval_shape", "make_jaxpr")
+        return self.style.updates if particular else self.style.graph
+
     def around(self, f: Function) -> Function:
         """`f(a, b, x)` under the transform. Build and call it within `style.defaults()`."""
         transformed = ADAPTERS[self.name](self.style, f)

@@ -35,6 +35,11 @@ class MappedStep:
     def steps(self) -> int:
         return min(2, len(devices())) if self.transform == "pmap" else 2
 
+    @property
+    def writes_total(self) -> bool:
+        """With graph updates, scan takes what it broadcasts for a constant."""
+        return not (self.transform == "scan" and self.total is None and self.style.updates)
+
     def start(self) -> dict[str, np.ndarray]:
         """Small whole numbers, on which float32 is exact. No two steps see the same ones."""
         axes = {"weight": self.weight, "total": self.total, "x": self.x, "carry": None}
@@ -48,7 +53,8 @@ class MappedStep:
         """`reference.transforms.python_loop` says the same in NumPy."""
         y = read(model.weight) * x
         shared = self.total is None  # then it must come out the same for every step
-        write(model.total, 2 * read(model.total) + (1 if shared else y))
+        if self.writes_total:
+            write(model.total, 2 * read(model.total) + (1 if shared else y))
         if self.carry == "module":
             write(carry.held, 3 * read(carry.held) + y)
         elif self.carry == "array":

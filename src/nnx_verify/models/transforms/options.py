@@ -121,11 +121,8 @@ def looping(fori_loop: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def staged(call: Callable[[], Any]) -> list[str]:
-    """Each operation that `call` stages, with its settings; or the kind of error that it raises."""
-    try:
-        return operations(jax.make_jaxpr(lambda: jax.tree.leaves(call()))().jaxpr)
-    except (ValueError, TypeError, RuntimeError, NameError, AssertionError) as error:
-        return [f"raises {type(error).__name__}"]
+    """Each operation that `call` stages, with its settings."""
+    return operations(jax.make_jaxpr(lambda: jax.tree.leaves(call()))().jaxpr)
 
 
 def operations(jaxpr: Any) -> list[str]:

@@ -61,11 +61,6 @@ class Program:
     edits: tuple[str, ...] = ()  # see `edit`
     returns: str = "array"  # see `result`
 
-    @property
-    def detaches_what_it_writes(self) -> bool:
-        written = "first" in self.writes or self.shared != "nothing"
-        return written and bool({"delete", "replace", "tie"} & set(self.edits))
-
     def arguments(self, array: Callable[[Any], Any] = concrete) -> tuple[Any, Any, Any]:
         weight = nnx.Param(array([2.0, -3.0]), note="weight")
         total = weight if self.shared != "nothing" else nnx.BatchStat(array([1.0, 5.0]))
@@ -96,8 +91,12 @@ class Program:
     ) -> dict[str, Any]:
         """All that the caller of `f` can reach afterwards, with the Variables that it had."""
         a, b, x = self.arguments(array)
-        kept = [held(a), held(b)]
-        return {"a": a, "b": b, "kept": kept, "out": [f(a, b, x) for _ in range(times)]}
+        had = [held(a), held(b)]
+        out = [f(a, b, x) for _ in range(times)]
+        # Flax updates what the arguments and the result hold, not what was removed from them.
+        attached = {id(leaf) for _, leaf in leaves((a, b, out))}
+        kept = [variable if id(variable) in attached else None for variable in had]
+        return {"a": a, "b": b, "kept": kept, "out": out}
 
 
 def edit(name: str, a: Any, b: Any, weight: Any, total: Any, y: Any) -> None:
