@@ -1,6 +1,6 @@
-"""Time and peak memory of `check`, each in a new process with no compilation cache.
+"""`check` against a model's first training step, each in a new process with no compilation cache.
 
-python benchmarks/check.py [tiny] [large] [wide]
+python benchmarks/check.py [small] [large] [wide]
 """
 
 import os
@@ -8,10 +8,9 @@ import resource
 import subprocess
 import sys
 import time
-from collections import Counter
 
 # Vocabulary, width and depth. Half of "wide" is one array, which is the hard case for memory.
-SIZES = {"tiny": (32, 16, 2), "large": (16_000, 768, 12), "wide": (50_000, 1024, 4)}
+SIZES = {"small": (32, 16, 2), "large": (21_000, 768, 12), "wide": (50_000, 1024, 4)}
 
 
 def peak_bytes() -> int:
@@ -19,16 +18,16 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def measure(size: str) -> None:
-    started = time.perf_counter()
+def measure(size: str, task: str) -> None:
+    """Prints seconds, peak bytes above the imports, and the number of parameters."""
     import jax
     import numpy as np
     from flax import nnx
 
     from nnx_verify import Subject, check
 
-    bare = peak_bytes()
     vocabulary, width, depth = SIZES[size]
+    tokens = np.arange(16).reshape(2, 8)
 
     class Block(nnx.Module):
         def __init__(self, rngs: nnx.Rngs) -> None:
@@ -50,21 +49,35 @@ def measure(size: str) -> None:
         def __call__(self, tokens: jax.Array) -> jax.Array:
             return self.embed.attend(self.blocks(self.embed(tokens)))
 
-    findings = check(Subject(size, Transformer, (np.arange(16).reshape(2, 8),)))
+    bare, started = peak_bytes(), time.perf_counter()
+    if task == "check":
+        findings = check(Subject(size, Transformer, (tokens,)))
+        assert all(each.status in ("passed", "skipped") for each in findings), findings
+    else:
+        model = Transformer(nnx.Rngs(0))
+        model(tokens)
+        gradient = nnx.jit(nnx.grad(lambda model, tokens: (model(tokens) ** 2).mean()))
+        jax.block_until_ready(gradient(model, tokens))
     seconds, extra = time.perf_counter() - started, peak_bytes() - bare
     params = nnx.state(nnx.eval_shape(lambda: Transformer(nnx.Rngs(0))), nnx.Param)
-    count = sum(x.size for x in jax.tree.leaves(params))
-    print(
-        f"{size}: {count:,} parameters, {dict(Counter(each.status for each in findings))}, "
-        f"{seconds:.1f} s ({time.process_time():.1f} s of CPU), "
-        f"{extra / 2**20:.0f} MiB above the import ({extra / (4 * count):.1f} times the parameters)"
-    )
+    print(seconds, extra, sum(x.size for x in jax.tree.leaves(params)))
+
+
+def measured_apart(size: str, task: str) -> list[float]:
+    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    output = subprocess.check_output([sys.executable, __file__, "--here", size, task], env=cold)
+    return [float(word) for word in output.split()]
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--here"]:
-        measure(sys.argv[2])
+        measure(*sys.argv[2:])
     else:
-        cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
         for size in sys.argv[1:] or SIZES:
-            subprocess.run([sys.executable, __file__, "--here", size], check=True, env=cold)
+            step, _, _ = measured_apart(size, "step")
+            seconds, extra, count = measured_apart(size, "check")
+            print(
+                f"{size}: {count:,.0f} parameters; first step {step:.1f} s; check {seconds:.1f} s "
+                f"({seconds / step:.1f} times), {extra / 2**20:.0f} MiB above the imports "
+                f"({extra / (4 * count):.1f} times the parameters)"
+            )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nnx_verify.models.layers.examples import EXAMPLES
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.rows import Row
-from nnx_verify.subjects.laws.catalogue import GENERAL, LAWS
+from nnx_verify.subjects.laws.catalogue import LAWS, OF_FLAX
 from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.subject import Subject
 
@@ -20,7 +20,7 @@ def specimen_of(name: str) -> Specimen:
 
 
 # The default profile gives each layer the first of these and a hand of the others; thorough, all.
-NAMES = ["jit_equals_eager", *(x.__name__ for x in GENERAL if x.__name__ != "jit_equals_eager")]
+NAMES = ["jit_equals_eager", *(x.__name__ for x in OF_FLAX if x.__name__ != "jit_equals_eager")]
 
 
 @law(

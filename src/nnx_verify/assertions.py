@@ -30,10 +30,10 @@ class Mismatch(AssertionError):
     def __init__(self, problems: Problems, when: str = "") -> None:
         self.problems, self.when = problems, when
         (first, problem), *others = problems.items()
-        what, newline, contrast = problem.partition("\n")
-        lines = [
-            f"{when}{', ' * bool(when)}{what}{f' at {first}' * bool(first)}{newline}{contrast}"
-        ]
+        what, _, contrast = problem.partition("\n")
+        if first:
+            problem = f"{what} at {first}\n{contrast}" if contrast else f"at {first}: {problem}"
+        lines = [f"{when}, {problem}" if when else problem]
         if others:
             more = f" and {len(others) - 4} more" * (len(others) > 4)
             lines.append(f"also at {', '.join(path for path, _ in others[:4])}{more}")

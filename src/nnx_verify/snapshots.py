@@ -61,6 +61,10 @@ def is_key(x: Any) -> bool:
     return is_array(x) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
 
 
+def is_inexact(x: Any) -> bool:
+    return is_array(x) and jax.dtypes.issubdtype(x.dtype, np.inexact)
+
+
 def on_host(x: Any) -> Any:
     """A read-only NumPy view of an array, or of a typed key's bits. Anything else is left alone."""
     if not isinstance(x, jax.Array | np.ndarray | np.generic):

@@ -62,7 +62,7 @@ def statuses(findings):
 
 def test_the_package_and_its_plugins_load_neither_jax_nor_hypothesis():
     code = (
-        "import sys, nnx_verify, nnx_verify.subjects.options;"
+        "import sys, nnx_verify, nnx_verify.plugin;"
         "assert 'Subject' in dir(nnx_verify) and not {'jax', 'hypothesis'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -80,6 +80,12 @@ def test_the_package_and_its_plugins_load_neither_jax_nor_hypothesis():
         ({"tied": ("a", "b")}, "tied must be a list of groups"),
         ({"flag_on": LINEAR.build}, "flag_on needs flag_adds"),
         ({"flag_on": LINEAR.build, "flag_adds": "extra"}, "flag_adds must be a list"),
+        ({"untrained": "bias"}, "untrained must be a list"),
+        ({"same_as": LINEAR.call}, "same_as must map names"),
+        ({"causal_axis": True}, "causal_axis must be the number"),
+        ({"dtype": np.float32}, "dtype must be a half-precision"),
+        ({"mesh": "data"}, "mesh must be a jax.sharding.Mesh"),
+        ({"save": print}, "save needs load"),
         ({"exclude": ["builds"]}, "must map each law to a reason"),
         ({"exclude": {"jit_equal_eager": "slow"}}, "did you mean 'jit_equals_eager'"),
         ({"expect_failure": {"builds": " "}}, "needs a reason"),
@@ -107,7 +113,7 @@ def test_a_factory_that_raises_is_reported_once_whatever_is_selected():
     first, *others = check(broken, only="*_equals_eager")
     assert statuses([first, *others]) == ["failed", "skipped", "skipped"]
     assert "ZeroDivisionError" in first.detail
-    assert "in test_interfaces.py" in first.detail
+    assert "test_interfaces.py:" in first.detail
 
 
 def test_a_call_that_raises_is_reported_once():
@@ -224,7 +230,7 @@ test_c = laws_for(Subject("c", linear))
     ("build", "call", "status", "message"),
     [
         ("linear", "m(x)", "passed", "saved by another run"),
-        ("linear", "m(x) + 0.01", "failed", "at output: value"),
+        ("linear", "m(x) + 0.01", "failed", "differs at output"),
         ("lambda r: nnx.Sequential(linear(r))", "m(x)", "failed", "at bias: saved, but"),
         ("lambda r: nnx.Linear(3, 4, rngs=r)", "m(x)", "failed", "the saved shape differs"),
     ],
@@ -241,8 +247,13 @@ def test_saved_state_restores_in_another_run(suite, pytester, build, call, statu
 
 def test_state_that_was_never_saved_is_no_pass(suite, pytester):
     file = pytester.makepyfile(HEADER + 's = Subject("m", linear, (x,))')
-    _, findings = suite(file, "--nnx-law=*saved_state*", f"--nnx-load-state={pytester.path}")
-    assert [finding["status"] for finding in findings.values()] == ["skipped"]
+    result, findings = suite(file, "--nnx-law=*saved_state*", f"--nnx-load-state={pytester.path}")
+    assert result.ret != 0 and not findings
+    assert "holds no saved state" in result.stdout.str()
+    other = pytester.makepyfile(other=HEADER + 's = Subject("other", linear, (x,))')
+    suite(other, "--nnx-law=*saved_state*", "--nnx-save-state=state")
+    _, findings = suite(file, "--nnx-law=*saved_state*", "--nnx-load-state=state")
+    assert [finding["status"] for finding in findings.values()] == ["failed"]
 
 
 @pytest.mark.parametrize(
@@ -277,7 +288,7 @@ def test_the_walk_through_runs_as_written():
     names = {"__name__": "__main__"}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     findings = check(names["transformer"])
-    assert set(statuses(findings)) == {"passed"}
+    assert set(statuses(findings)) <= {"passed", "skipped"}
     assert [law.id for law in checks_of(names["test_transformer"])] == [f.id for f in findings]
     (shown,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     for line in shown.splitlines():

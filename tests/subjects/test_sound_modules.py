@@ -21,7 +21,7 @@ def linear(rngs, **options):
 
 
 def alarms(subject, **options):
-    return {f.id: f.detail for f in check(subject, **options) if f.status != "passed"}
+    return {f.id: f.detail for f in check(subject, **options) if f.status in ("failed", "known")}
 
 
 @dataclasses.dataclass
@@ -63,6 +63,7 @@ def test_a_busy_model():
         call=lambda model, *inputs: model.encode(*inputs, train=True),
         eval_call=lambda model, *inputs: model.encode(*inputs, train=False),
         rngs=lambda seed: nnx.Rngs(params=seed, dropout=seed + 1),
+        untrained=["idle"],
         tied=[("layers/0/kernel", "layers/1/kernel")],
     )
     assert alarms(subject) == {}
@@ -182,14 +183,14 @@ def test_a_strategy_finds_and_shrinks_the_failing_input():
 
 class Positions(nnx.Module):
     def __init__(self, rngs, faulty=False):
-        self.table = jnp.arange(3.0)
-        if faulty and not isinstance(self.table, jax.core.Tracer):
+        self.tables = nnx.data([jnp.arange(3.0)])
+        if faulty and not isinstance(self.tables[0], jax.core.Tracer):
             self.shift = nnx.Param(jnp.ones(3))
 
 
 @pytest.mark.parametrize(
     ("faulty", "status", "message"),
-    [(False, "known", "Known Flax bug: nnx.eval_shape"), (True, "failed", "at shift: missing")],
+    [(False, "known", "Known Flax bug: nnx.eval_shape"), (True, "failed", "differs at shift")],
 )
 def test_a_flax_bug_is_named_and_hides_no_other_fault(faulty, status, message):
     subject = Subject("bare", lambda rngs: Positions(rngs, faulty))
@@ -221,11 +222,67 @@ def test_a_get_hook_meets_only_a_known_bug():
 
     found = alarms(Subject("hooked", build, (X,)))
     assert list(found) == ["subjects.pure_dict_round_trip[hooked]"]
-    assert "applies the hook twice" in found["subjects.pure_dict_round_trip[hooked]"]
+    assert "applies the hook again" in found["subjects.pure_dict_round_trip[hooked]"]
 
 
-def test_weight_norm_is_a_known_bug():
-    subject = Subject("normed", lambda rngs: nnx.WeightNorm(linear(rngs), rngs=rngs), (X,))
+@pytest.mark.parametrize("wrapper", [nnx.WeightNorm, nnx.SpectralNorm])
+@pytest.mark.parametrize(("shift", "status"), [(0, "passed"), (0.01, "failed")])
+def test_a_norm_may_rescale_its_kernel_and_no_more(wrapper, shift, status):
+    def call(model, x):
+        y = model(x)
+        model.layer_instance.kernel[...] += shift
+        return y
+
+    subject = Subject("normed", lambda rngs: wrapper(linear(rngs), rngs=rngs), (X,), call)
     (finding,) = check(subject, only="call_leaves_params_alone")
-    assert finding.status == "known"
-    assert "layer_instance/kernel" in finding.detail
+    assert finding.status == status
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"call": lambda model, x: model(x, rngs=nnx.Rngs(0))},
+        {"call": lambda model, x, key: model(x, rngs=key), "inputs": (X, jax.random.key(0))},
+        {"call": lambda model, x, rngs: model(x, rngs=rngs), "inputs": (X, nnx.Rngs(0))},
+    ],
+    ids=["made by the call", "a key", "an Rngs"],
+)
+@pytest.mark.parametrize(("sites", "status"), [(1, "passed"), (2, "failed")])
+def test_a_key_from_the_subject_may_repeat_between_calls_but_not_sites(fields, sites, status):
+    class Noisy(nnx.Module):
+        def __call__(self, x, rngs):
+            key = rngs() if isinstance(rngs, nnx.Rngs) else rngs
+            return x + sum(jax.random.normal(key, x.shape) for _ in range(sites))
+
+    subject = Subject("given", lambda _: Noisy(), **{"inputs": (X,)} | fields)
+    assert check(subject, only="randomness_is_fresh")[0].status == status
+
+
+@pytest.mark.parametrize(("cut_off", "status"), [(False, "skipped"), (True, "failed")])
+def test_an_expert_that_is_never_chosen_is_no_fault(cut_off, status):
+    class Experts(nnx.Module):
+        def __init__(self, rngs):
+            self.one, self.other = linear(rngs), linear(rngs)
+
+        def __call__(self, x):
+            first = jax.lax.stop_gradient(self.one(x)) if cut_off else self.one(x)
+            return jnp.where(x.argmax(-1, keepdims=True) == 2, first, self.other(x))
+
+    assert (
+        check(Subject("experts", Experts, (np.sort(X),)), only="every_param_trains")[0].status
+        == status
+    )
+
+
+def test_signs_of_an_undeclared_fact_name_its_field():
+    class Decoder(nnx.Module):
+        def __init__(self, rngs):
+            self.linear = linear(rngs, param_dtype=jnp.bfloat16)
+            self.seen = nnx.Cache(jnp.zeros(3))
+
+        def __call__(self, x, real):
+            return self.linear(x) * real
+
+    (finding,) = check(Subject("signs", Decoder, (X, X > 0)), only="facts_are_declared")
+    assert finding.status == "skipped" and "\n" not in finding.detail
+    assert all(f"`{field}`" in finding.detail for field in ("same_as", "real_positions", "dtype"))

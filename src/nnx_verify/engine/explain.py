@@ -24,10 +24,15 @@ def explain(statement: str, case: str, error: BaseException, replay: str) -> str
     return "\n".join(parts)
 
 
-def what_went_wrong(error: BaseException) -> str:
+def message_of(error: BaseException) -> str:
     message = textwrap.dedent(str(error)).strip()[:LONGEST_MESSAGE]
     if not isinstance(error, AssertionError) or not message:
         message = f"{type(error).__name__}: {message}"
+    # Addresses differ from one process to the next, and findings must not.
+    return re.sub(r"\b0x[0-9a-f]{6,}", "0x…", message)
+
+
+def what_went_wrong(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -38,8 +43,7 @@ def what_went_wrong(error: BaseException) -> str:
         f"  in {PurePath(frame.filename).name}:{frame.lineno}: {frame.line}"
         for frame in frames[:1] + frames[1:][-2:]
     ]
-    # Addresses differ from one process to the next, and findings must not.
-    return re.sub(r"\b0x[0-9a-f]{6,}", "0x…", "\n".join([message, *lines]))
+    return "\n".join([message_of(error), *lines])
 
 
 def replay_command(id: str, case: str) -> str:

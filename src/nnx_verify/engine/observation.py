@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from nnx_verify.assertions import Near
 from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.recipes import Arguments, recipe
 from nnx_verify.engine.runtime import unmet
@@ -63,6 +64,8 @@ def label(aspect: Any) -> str:
 
 def plain(value: Any) -> Any:
     """A value as JSON holds it. An array becomes the flat list of its numbers."""
+    if isinstance(value, Near):
+        return plain(value.value)
     if is_array(value):
         array = np.asarray(to_numpy(value))
         return plain((array if array.dtype.kind in "biu" else array.astype(float)).ravel().tolist())

@@ -1,5 +1,6 @@
 """The one runner: it tries a law on its cases, and sets aside just what a known bug explains."""
 
+import inspect
 from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -148,6 +149,7 @@ class Attempt:
 @cache
 def names_beside(body: Callable[..., None]) -> dict[str, Any]:
     """What an expression may use: the specs, the law's own names, and its folder's predictions."""
+    body = inspect.unwrap(body)
     file = Path(body.__code__.co_filename).with_name("predictions.py")
     return vocabulary() | body.__globals__ | (predictions_in(file) if file.exists() else {})
 

@@ -20,7 +20,7 @@ from nnx_verify.export.order import Answer, Order
 from nnx_verify.export.script import Script
 from nnx_verify.export.subjects import subject_script
 from nnx_verify.options import Options
-from nnx_verify.subjects.examination import SubjectLaw
+from nnx_verify.subjects.checks import SubjectLaw
 from nnx_verify.subjects.observations import SubjectObservation
 
 

@@ -17,7 +17,7 @@ from nnx_verify.export.order import Order
 from nnx_verify.export.script import Script
 from nnx_verify.export.sources import Source, Symbol, imports_in, read_source, symbol_of
 from nnx_verify.options import Options
-from nnx_verify.subjects.examination import SubjectLaw
+from nnx_verify.subjects.checks import SubjectLaw
 from nnx_verify.subjects.observations import SubjectObservation
 from nnx_verify.subjects.saved_state import SavedStateLaw
 from nnx_verify.subjects.specimen import Specimen, is_traced
@@ -32,7 +32,7 @@ def subject_script(
 ) -> Script:
     if isinstance(check, SavedStateLaw):
         raise ExportError("It takes two releases, one to save and one to restore. Use `diff`.")
-    subject, is_law = check.examination.subject, isinstance(check, SubjectLaw)
+    subject, is_law = check.checks.subject, isinstance(check, SubjectLaw)
     specimens = Specimens(subject, options)
     inputs, origin = inputs_for(check, specimens), order.origin
     before = order.before.get("")

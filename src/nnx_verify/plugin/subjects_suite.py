@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nnx_verify.plugin.items import as_test
-from nnx_verify.subjects.examination import Examination, SubjectLaw
+from nnx_verify.subjects.checks import SubjectChecks, SubjectLaw
 from nnx_verify.subjects.files import SubjectsFileError, subjects_in
 from nnx_verify.subjects.observations import SubjectObservation, observations_of
 from nnx_verify.subjects.saved_state import SavedStateLaw
@@ -35,6 +35,10 @@ def checks_asked_for(config: pytest.Config) -> list[SubjectLaw | SubjectObservat
         raise SubjectsFileError("Name the file that holds your Subjects with --nnx-subjects.")
     if load_from and not load_from.is_dir():
         raise SubjectsFileError(f"--nnx-load-state: {load_from} is not a folder.")
+    if load_from and not any(load_from.glob("*/outputs/index.json")):
+        raise SubjectsFileError(
+            f"--nnx-load-state: {load_from} holds no saved state. Fill it with --nnx-save-state."
+        )
     flags = [f"--nnx-flax-config={flag}" for flag in config.getoption("nnx_flax_config")]
 
     def command(id: str) -> list[str]:
@@ -43,9 +47,9 @@ def checks_asked_for(config: pytest.Config) -> list[SubjectLaw | SubjectObservat
 
     checks: list[SubjectLaw | SubjectObservation] = []
     for subject in subjects_in(file.resolve()):
-        examination = Examination(subject, command)
-        laws = list(examination.laws.values())
-        saved_state = SavedStateLaw(examination, save_in, load_from)
-        examination.laws[saved_state.name] = saved_state
-        checks += [*observations_of(examination), saved_state, *laws]
+        own = SubjectChecks(subject, command)
+        laws = list(own.laws.values())
+        saved_state = SavedStateLaw(own, save_in, load_from)
+        own.laws[saved_state.name] = saved_state
+        checks += [*observations_of(own), saved_state, *laws]
     return checks

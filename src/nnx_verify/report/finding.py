@@ -19,3 +19,5 @@ class Finding:
     impact: Impact | None = None  # set on observations only
     observed: dict[str, dict[str, Any]] = field(default_factory=dict)  # case -> aspect -> value
     noise: float = 0  # the relative rounding error of observed values, if coarser than float32's
+    # For an aspect that holds every entry of an array: how far rounding can move each.
+    allowance: dict[str, list[float]] = field(default_factory=dict)

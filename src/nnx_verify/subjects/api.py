@@ -3,7 +3,7 @@
 from nnx_verify.engine.check import matches
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
-from nnx_verify.subjects.examination import Examination, release_models
+from nnx_verify.subjects.checks import SubjectChecks, release_models
 from nnx_verify.subjects.subject import Subject
 from nnx_verify.subjects.validation import validate
 
@@ -25,8 +25,12 @@ def check(
         shrink: whether to look for the smallest failing inputs from a strategy.
     """
     options = Options(profile, seed, shrink)
-    laws = Examination(validate(subject)).laws
-    chosen = [law for name, law in laws.items() if matches(name, only) or matches(law.id, only)]
+    laws = SubjectChecks(validate(subject)).laws
+    chosen = [
+        law
+        for name, law in laws.items()
+        if any(matches(each, only) for each in (name, name.partition(".")[0], law.id))
+    ]
     if not chosen:
         raise ValueError(f"only={only!r} matches none of this subject's laws: {', '.join(laws)}")
     for law in chosen:

@@ -93,6 +93,66 @@ BY_LAW = {
     "optimizer_step_touches_only_its_params": (
         "a Variable's hook or subclass drops a write, changes its dtype or passes it on."
     ),
+    "modes_stick": (
+        "a call switches the mode and does not switch it back, or an override of `eval` or `train` "
+        "leaves a submodule out. Pass the flag to that one call, or use a view."
+    ),
+    "updates_are_kept": (
+        "the module is called as a copy: one from nnx.merge or nnx.clone, or an argument of a plain "
+        "JAX transform. Use the NNX transform, or write the new state back with nnx.update."
+    ),
+    "randomness_is_fresh": (
+        "a key or an Rngs is made from a constant or kept and used again, or a stream advances "
+        "only in a copy. Draw a new key from the model's own stream for each use."
+    ),
+    "layers_start_different": (
+        "each layer gets the same key or a new Rngs of one seed, or one layer is copied. To tie "
+        "weights, share the Variable; name a copy that is meant, such as a target, in `untrained`."
+    ),
+    "every_param_trains": (
+        "the layer is never called or its result is dropped, a stop_gradient or a rounding cuts "
+        "it off, or several factors all start at zero. If that is meant, name it in `untrained`."
+    ),
+    "keeps_needed_precision": (
+        "a value is made in, or cast to, the model's half-precision dtype too early. Compute and "
+        "keep it in float32, and cast the result."
+    ),
+    "same_as": (
+        "the two ways differ in a position, an offset, a mask or a scale. With a cache, see that "
+        "each of these counts from the start of the sequence and not of the call." + ROUNDING
+    ),
+    "no_output_looks_ahead": (
+        "a causal mask is missing or off by one, a convolution pads on both sides, or a norm or "
+        "pooling takes in the time axis."
+    ),
+    "padding_reaches_nothing": (
+        "padded positions are masked too late or not at all: before each convolution, attention, "
+        "recurrence, batch statistic and pooling, and in the count that a mean divides by."
+    ),
+    "computes_in_its_dtype": (
+        "a layer is not given `dtype`, or a float32 array or NumPy number meets an activation. "
+        "Where float32 is meant, ask for it with `astype` or the layer's `dtype`, and cast back."
+    ),
+    "gradients_are_exact": "a custom derivative rule is wrong, or a stop_gradient drops a term.",
+    "sharded_equals_unsharded": "code under shard_map lacks a collective, or counts only its own shard.",
+    "arrays_lie_as_annotated": (
+        "the array was replaced or placed after it was annotated, or was stacked without a name "
+        "for the new axis."
+    ),
+    "training_step_does_not_retrace": (
+        "the step jits a new function at each call, or changes a static attribute, or lets sown "
+        "values pile up."
+    ),
+    "training_step_lowers_the_loss": (
+        "the update never reaches the model, as under jax.jit or on a copy; or it has the wrong "
+        "sign, or a learning rate of zero or far too much."
+    ),
+    "training_step_leaves_frozen_weights_alone": (
+        "the optimizer covers the frozen Params too, and weight decay moves them with no gradient."
+    ),
+    "resumed_run_equals_uninterrupted": (
+        "the checkpoint leaves out random streams, statistics or the optimizer's state."
+    ),
     "zero_input_gives_zero": "a bias starts above or below zero, or an activation does not fix 0.",
     "rows_are_independent": "a mean, norm, softmax or reshape takes in the batch axis." + ROUNDING,
     "flag_adds_only_its_part": "a layer is built whatever the flag says, or depends on it.",
@@ -107,6 +167,13 @@ BY_LAW = {
         "it. A checkpoint needs converting, or restoring with a filter such as nnx.Param."
     ),
 }
+# State outside the Variables fails most of these, each of which sees only that outputs differ.
+OF_OUTPUTS = {
+    *(law for law, cause in BY_LAW.items() if cause in (OUTSIDE_STATE, SHARED, SIDE_EFFECT)),
+    *("same_seed_same_state", "state_holds_every_variable", "vmap_equals_eager"),
+    *("equal_builds_do_not_retrace", "repeated_calls_do_not_retrace", "no_tracer_leaks"),
+    *("modes_stick", "eval_is_deterministic", "saved_state_restores"),
+}
 NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -116,6 +183,7 @@ NEEDS_VALUES = (
 
 
 def likely_cause(law: str, error: BaseException) -> str:
+    law = law.partition(".")[0]
     if isinstance(error, NEEDS_VALUES):
         return UNTRACEABLE
     if isinstance(error, jax.errors.UnexpectedTracerError):

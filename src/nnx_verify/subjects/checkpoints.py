@@ -1,17 +1,19 @@
-"""A checkpoint that any release can read: the arrays of a State, by path."""
+"""Checkpoints: a State's arrays by path, kept by Orbax or in files that any release can read."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
 import numpy as np
 from flax import nnx
 
+from nnx_verify.assertions import contrast, reject
 from nnx_verify.flax_api import is_variable, read_raw
-from nnx_verify.subjects.agreement import contrast, on_host, reject, signature
-from nnx_verify.subjects.contents import is_key, is_numeric, path_text
+from nnx_verify.snapshots import is_key, on_host, path_text
+from nnx_verify.subjects.contents import frozen, is_numeric, signature
 from nnx_verify.subjects.values import placed_like
 
 
@@ -32,20 +34,35 @@ def stored_state(model: Any) -> dict[str, Any]:
     return by_path(nnx.state(model, nnx.Not(nnx.Intermediate)))
 
 
-def save_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
+def require_arrays(arrays: Mapping[str, Any]) -> None:
     reject({p: f"{signature(x)} is no array" for p, x in arrays.items() if not is_numeric(x)})
+
+
+def through_orbax(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """What Orbax reads back after it has written these arrays. A key goes as its bits."""
+    import orbax.checkpoint as ocp  # slow to import
+
+    require_arrays(arrays)
+    # Orbax refuses an empty tree and an empty array.
+    filled = {p: on_host(frozen(x)) for p, x in arrays.items() if np.size(x)}
+    if not filled:
+        return dict(arrays)
+    with TemporaryDirectory() as folder, ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(Path(folder, "state"), list(filled.values()))
+        checkpointer.wait_until_finished()
+        read = checkpointer.restore(Path(folder, "state"), list(filled.values()))
+    return {**arrays, **dict(zip(filled, read, strict=True))}
+
+
+def save_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
+    require_arrays(arrays)
     folder.mkdir(parents=True, exist_ok=True)
     index = {}
     for number, (path, x) in enumerate(arrays.items()):
-        array = on_host(x)
+        array = on_host(frozen(x))
         array.tofile(folder / str(number))
         index[path] = [number, signature(x), array.dtype.name, array.shape]
     (folder / "index.json").write_text(json.dumps(index), "utf-8")
-
-
-def saved_signatures(folder: Path) -> dict[str, str]:
-    index = json.loads((folder / "index.json").read_text("utf-8"))
-    return {path: entry[1] for path, entry in index.items()}
 
 
 def load_arrays(folder: Path) -> dict[str, np.ndarray]:
@@ -56,19 +73,18 @@ def load_arrays(folder: Path) -> dict[str, np.ndarray]:
     }
 
 
-def restored(folder: Path, model: Any) -> Any:
+def restored(saved: dict[str, Any], model: Any) -> Any:
     """A model, real or abstract, with the saved state in place of its own. No path may differ."""
     graphdef, state, sown = nnx.split(model, nnx.Not(nnx.Intermediate), ...)
-    wanted, saved = by_path(state), saved_signatures(folder)
+    wanted = by_path(state)
     problems = dict.fromkeys(saved, "saved, but the model has no such path")
     for path, x in wanted.items():
         if problems.pop(path, None) is None:
             problems[path] = "the model needs it, but it was not saved"
-        elif (shape := signature(x).partition("[")[2]) != saved[path].partition("[")[2]:
-            problems[path] = contrast("the saved shape", saved[path], f"[{shape}")
+        elif (shape := np.shape(saved[path])[: -1 if is_key(x) else None]) != np.shape(x):
+            problems[path] = contrast("the saved shape", shape, np.shape(x))
     reject(problems, "on restoring")
-    arrays = load_arrays(folder)
-    values = [revived(arrays.pop(path), like) for path, like in wanted.items()]
+    values = [revived(saved.pop(path), like) for path, like in wanted.items()]
     return nnx.merge(graphdef, jax.tree.unflatten(jax.tree.structure(state), values), sown)
 
 

@@ -17,21 +17,13 @@ from nnx_verify.flax_api import (
     read_raw,
     variable_type,
 )
-from nnx_verify.snapshots import Leaf, Path, children, is_array, path_text
+from nnx_verify.snapshots import Leaf, Path, blocks, children, is_array, is_key, on_host, path_text
 
 Contents = dict[str, Leaf]
 
 
 def is_under(path: str, prefix: str) -> bool:
     return f"{path}/".startswith(f"{prefix}/")
-
-
-def is_key(x: Any) -> bool:
-    return is_array(x) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
-
-
-def is_inexact(x: Any) -> bool:
-    return is_array(x) and jax.dtypes.issubdtype(x.dtype, np.inexact)
 
 
 def is_numeric(x: Any) -> bool:
@@ -52,6 +44,11 @@ def variables(node: Any, of: Any = nnx.Variable) -> dict[str, Any]:
         for path, x in reachable(node)
         if is_variable(x) and issubclass(variable_type(x), of)
     }
+
+
+def distinct(variables: dict[str, Any]) -> dict[str, Any]:
+    """Each Variable once, under the last of its paths."""
+    return dict({id(x): (path, x) for path, x in sorted(variables.items())}.values())
 
 
 def ties(node: Any) -> list[list[str]]:
@@ -79,7 +76,25 @@ def contents(node: Any, of: Any = None, *, without: Any = ()) -> Contents:
 
 
 def frozen(x: Any) -> Any:
-    return x.copy() if isinstance(x, np.ndarray) else x
+    """A value that no later write can change, in the dtype that JAX would give it."""
+    if isinstance(x, jax.Array | jax.ShapeDtypeStruct | None):
+        return x
+    if is_numeric(x):
+        return np.array(x, jax.dtypes.canonicalize_dtype(np.asarray(x).dtype))
+    return steady_repr(x)
+
+
+def signature(x: Any) -> str:
+    """The dtype and shape that JAX would give a value; of anything else, its repr."""
+    if not (is_numeric(x) or isinstance(x, jax.ShapeDtypeStruct)):
+        return x if isinstance(x, str) else steady_repr(x)
+    x = x if is_array(x) else np.asarray(x)
+    return f"{x.dtype if is_key(x) else jax.dtypes.canonicalize_dtype(x.dtype)}{list(x.shape)}"
+
+
+def anywhere(test: Callable[[np.ndarray], Any], x: Any) -> bool:
+    flat = np.reshape(on_host(x) if is_numeric(x) else (), -1)
+    return any(np.any(test(flat[block])) for block in blocks(flat.size))
 
 
 def parts(node: Any) -> list[tuple[Any, Any]]:
@@ -129,3 +144,7 @@ def numbers_in(output: Any) -> dict[str, Any]:
 
 def as_contents(values: Mapping[str, Any]) -> Contents:
     return {path: Leaf("array", value, {}) for path, value in values.items()}
+
+
+def values_of(held: Contents) -> dict[str, Any]:
+    return {path: leaf.value for path, leaf in held.items() if is_numeric(leaf.value)}

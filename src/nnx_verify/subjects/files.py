@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from nnx_verify.subjects.examination import SubjectLaw
+from nnx_verify.subjects.checks import SubjectLaw
 from nnx_verify.subjects.subject import Subject
 from nnx_verify.subjects.validation import require_distinct, validate
 
@@ -62,7 +62,7 @@ def found_in(value: Any, depth: int = 3) -> Iterator[Subject]:
     if isinstance(value, Subject):
         yield value
     elif isinstance(value, SubjectLaw):
-        yield value.examination.subject
+        yield value.checks.subject
     elif isinstance(value, FunctionType):
         yield from found_in(vars(value).get("checks"), 1)
     elif depth and isinstance(value, list | tuple | dict):

@@ -10,19 +10,27 @@ import jax
 import numpy as np
 from flax import nnx
 
+from nnx_verify.assertions import Near
 from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.observation import observe
 from nnx_verify.flax_api import read_raw, write_raw
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding, Impact
-from nnx_verify.subjects.agreement import BLOCK, blocks, on_host, signature
-from nnx_verify.subjects.contents import contents, is_inexact, is_numeric, ties, variables
-from nnx_verify.subjects.examination import Examination, specimens_of
+from nnx_verify.rounding import Rounding, computable, unmeasured
+from nnx_verify.snapshots import BLOCK, blocks, is_inexact, on_host
+from nnx_verify.subjects.calls import EagerCalls
+from nnx_verify.subjects.checkpoints import by_path, revived
+from nnx_verify.subjects.checks import SubjectChecks, specimens_of
+from nnx_verify.subjects.contents import contents, is_numeric, signature, ties, values_of, variables
+from nnx_verify.subjects.gradients import loss_of, loss_weights
 from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.specimens import conditions
 from nnx_verify.subjects.values import placed_like, uniform
 
 SAMPLES = 4
+# An array with more entries is recorded as this many sums, each over a run of them.
+MOST_OF_OUTPUT, MOST_OF_STATE = 2**15, 2**7
+ROUNDING_SAMPLES = 12
 Facts = Mapping[str, Any]
 
 
@@ -36,7 +44,8 @@ def digest(x: Any) -> list[Any]:
         return [number(value) for value in flat]
     weights = uniform((min(flat.size, BLOCK),), "digest").astype(float) - 0.5
     total = sum(
-        np.nan_to_num(block, posinf=0, neginf=0) @ weights[: block.size] for block in blocks(flat)
+        np.nan_to_num(part, posinf=0, neginf=0) @ weights[: part.size]
+        for part in (computable(flat[block]) for block in blocks(flat.size))
     )
     samples = flat[np.linspace(0, flat.size - 1, SAMPLES).astype(int)]
     summary = total / math.sqrt(flat.size) if number is float else round(total * 2**16)
@@ -49,7 +58,7 @@ def digests(arrays: Facts) -> Facts:
 
 def state_paths(specimen: Specimen) -> Facts:
     """The paths in the model's state, each with its Variable type, dtype and shape."""
-    model = specimen.build()
+    model = specimen.builds.initial()
     held = contents(nnx.state(model))
     paths = {path: f"{leaf.kind} {signature(leaf.value)}" for path, leaf in held.items()}
     return paths | {f"tied to {first}": ", ".join(others) for first, *others in ties(model)}
@@ -57,30 +66,117 @@ def state_paths(specimen: Specimen) -> Facts:
 
 def metadata(specimen: Specimen) -> Facts:
     """The metadata of the model's Variables."""
-    held = contents(nnx.state(specimen.build()))
+    held = contents(nnx.state(specimen.builds.initial()))
     return {f"{path}: {k}": v for path, leaf in held.items() for k, v in leaf.metadata.items()}
 
 
 def seeded_weights(specimen: Specimen) -> Facts:
     """The weights that the model gets from one seed."""
-    held = contents(specimen.build(), without=nnx.RngState)
+    held = contents(specimen.builds.initial(), without=nnx.RngState)
     return digests({path: leaf.value for path, leaf in held.items()})
 
 
 def seeded_outputs(specimen: Specimen) -> Facts:
     """What the model returns as built from one seed, random draws included."""
-    return digests(specimen.run(specimen.build(), specimen.arrays))
+    return digests(specimen.run(specimen.builds.initial(), specimen.arrays))
 
 
 def outputs(specimen: Specimen) -> Facts:
     """What the model returns in eval mode, on weights that are the same in every release."""
-    model = specimen.build()
+    calls = EagerCalls(
+        specimen.subject,
+        lambda: specimen.in_eval(standard(specimen)),
+        specimen.run_in_eval,
+        [specimen.arrays],
+    )
+    inputs = {f"input/{number}": x for number, x in enumerate(specimen.arrays)}
+    returned = calls.results[0].outputs
+    forms = {f"{path}: dtype and shape": signature(x) for path, x in returned.items()}
+    entries = {f"{p}: every entry": x for p, x in measured(calls, returned, MOST_OF_OUTPUT).items()}
+    return {**digests(inputs | returned), **forms, **entries}
+
+
+def gradients(specimen: Specimen) -> Facts:
+    """The gradients of a training call, on weights that are the same in every release."""
+    weights = loss_weights(specimen.run(standard(specimen), specimen.arrays))
+    free = [number for number, x in enumerate(specimen.arrays) if is_inexact(x)]
+
+    def differentiate(model: Any, arrays: list[Any]) -> dict[str, Any]:
+        def loss(model: Any, chosen: dict[int, Any]) -> Any:
+            return loss_of(
+                specimen.run(model, [chosen.get(n, x) for n, x in enumerate(arrays)]), weights
+            )
+
+        of_params, of_inputs = nnx.grad(loss, argnums=(0, 1))(model, {n: arrays[n] for n in free})
+        found = by_path(of_params) | {f"input/{n}": x for n, x in of_inputs.items()}
+        return {f"gradient of {path}": x for path, x in found.items()}
+
+    calls = EagerCalls(
+        specimen.subject, lambda: standard(specimen), differentiate, [specimen.arrays]
+    )
+    return measured(calls, calls.results[0].outputs, MOST_OF_STATE)
+
+
+def state_after_training(specimen: Specimen) -> Facts:
+    """The statistics, caches and sown values that a training call leaves."""
+    calls = EagerCalls(
+        specimen.subject, lambda: standard(specimen), specimen.run, [specimen.arrays]
+    )
+    kinds = contents(calls.make(), (nnx.Param, nnx.RngState))
+    held = {path: x for path, x in values_of(calls.results[0].state).items() if path not in kinds}
+    return measured(calls, held, MOST_OF_OUTPUT)
+
+
+def placement(specimen: Specimen) -> Facts:
+    """How the model's arrays and outputs are split over devices."""
+
+    def axes(x: Any) -> list[str]:
+        spec = tuple(getattr(getattr(x, "sharding", None), "spec", ()))
+        return [str(name) for name in (*spec, *[None] * x.ndim)[: x.ndim]] if any(spec) else []
+
+    model = specimen.builds.new()
+    arrays = values_of(contents(model, without=nnx.RngState)) | specimen.run(model, specimen.arrays)
+    return {path: split for path, x in arrays.items() if (split := axes(x))}
+
+
+def measured(calls: EagerCalls, arrays: Facts, most: int) -> dict[str, Near]:
+    """Every entry of these results of a call, with how far rounding can move it."""
+    values = {path: summary(x, most) for path, x in arrays.items()}
+    if not (values and calls.rounding):
+        return {path: Near(x, unmeasured(x).allowance) for path, x in values.items()}
+    evaluate = calls.rounding.evaluate
+
+    def summaries(compute: Any) -> Facts:
+        results = evaluate(compute)
+        return {path: summary(results.get(f"0:{path}", x), most) for path, x in arrays.items()}
+
+    rounding = Rounding(summaries, decides=False)
+    for _ in range(ROUNDING_SAMPLES):
+        rounding.sample()
+    return {path: Near(x, rounding.allowance(path, x)) for path, x in values.items()}
+
+
+def summary(x: Any, most: int) -> np.ndarray:
+    flat = computable(x).reshape(-1)
+    flat = np.concatenate([flat.real, flat.imag]) if flat.dtype.kind == "c" else flat
+    if flat.size <= most:
+        return flat
+    # The logarithm keeps a mask's large entries from drowning their neighbours.
+    terms = np.nan_to_num(np.arcsinh(flat.astype(np.float32)), nan=99, posinf=98, neginf=-98)
+    terms *= 0.5 + uniform(flat.shape, "summary")
+    return np.add.reduceat(terms, np.arange(most) * flat.size // most, dtype=float)
+
+
+def standard(specimen: Specimen) -> Any:
+    """A model whose weights and random streams are the same in every release."""
+    model = specimen.builds.initial()
     for path, param in sorted(variables(model, nnx.Param).items()):
         write_raw(param, jax.tree.map(partial(fixed_weights, label=path), read_raw(param)))
-    inputs = {f"input/{number}": x for number, x in enumerate(specimen.arrays)}
-    returned = specimen.run_in_eval(specimen.in_eval(model), specimen.arrays)
-    forms = {f"{path}: dtype and shape": signature(x) for path, x in returned.items()}
-    return {**digests(inputs | returned), **forms}
+    for path, stream in sorted(variables(model, nnx.RngState).items()):
+        old = read_raw(stream)
+        bits = (uniform(on_host(old).shape, path) * 2**16).astype(on_host(old).dtype)
+        write_raw(stream, revived(bits, old))
+    return model
 
 
 def fixed_weights(x: Any, label: str) -> Any:
@@ -96,50 +192,71 @@ def fixed_weights(x: Any, label: str) -> Any:
 
 @dataclass(frozen=True)
 class SubjectObservation:
-    examination: Examination
+    checks: SubjectChecks
     body: Callable[[Specimen], Facts]
     impact: Impact
     inputs: str  # "none" or "example"
 
     @property
     def id(self) -> str:
-        return self.examination.id_of(self.body.__name__)
+        return self.checks.id_of(self.body.__name__)
 
     @property
     def label(self) -> str:
-        return f"{self.examination.subject.name}-{self.body.__name__}"
+        return f"{self.checks.subject.name}-{self.body.__name__}"
 
     @property
     def statement(self) -> str:
         return statement_of(self.body)
 
     def run(self, options: Options) -> Finding:
-        if obstacle := self.examination.obstacle(self.body.__name__, self.inputs, options):
+        if obstacle := self.checks.obstacle(self.body.__name__, self.inputs, options):
             detail = f"Not observed, because {obstacle.id} fails."
             return Finding(self.id, "skipped", detail, self.statement, impact=self.impact)
-        observed = {"": observe(self.facts, {"options": options})}
+        allowance: dict[str, list[float]] = {}
+
+        def facts() -> Facts:
+            found = self.facts(options)
+            for aspect, x in found.items():
+                if isinstance(x, Near):
+                    allowance[aspect] = [
+                        float(f"{min(each, 1e38):.2g}") for each in x.allowance.flat
+                    ]
+            return found
+
+        observed = {"": observe(facts, {})}
         finding = Finding(
-            self.id, "passed", self.statement, self.statement, impact=self.impact, observed=observed
+            self.id,
+            "passed",
+            self.statement,
+            self.statement,
+            impact=self.impact,
+            observed=observed,
+            allowance=allowance,
         )
         if self.inputs == "none":
             return finding
-        specimens = specimens_of(self.examination, options)
+        specimens = specimens_of(self.checks, options)
         with conditions(specimens.subject):
-            return replace(finding, noise=specimens.example.rounding[1])
+            program = specimens.example.eager.program
+            return replace(finding, noise=4 * program.coarsest_step if program else 0)
 
     def facts(self, options: Options) -> Facts:
-        specimens = specimens_of(self.examination, options)
+        specimens = specimens_of(self.checks, options)
         with conditions(specimens.subject):
             inputs = specimens.example.inputs if self.inputs == "example" else ()
             # Seed 0 whatever the run's seed, so that any two reports compare.
             return self.body(Specimen(specimens.subject, inputs))
 
 
-def observations_of(examination: Examination) -> list[SubjectObservation]:
+def observations_of(checks: SubjectChecks) -> list[SubjectObservation]:
     return [
-        SubjectObservation(examination, state_paths, "loud", "none"),
-        SubjectObservation(examination, metadata, "silent", "none"),
-        SubjectObservation(examination, seeded_weights, "silent", "none"),
-        SubjectObservation(examination, seeded_outputs, "silent", "example"),
-        SubjectObservation(examination, outputs, "silent", "example"),
+        SubjectObservation(checks, state_paths, "loud", "none"),
+        SubjectObservation(checks, metadata, "silent", "none"),
+        SubjectObservation(checks, seeded_weights, "silent", "none"),
+        SubjectObservation(checks, seeded_outputs, "silent", "example"),
+        SubjectObservation(checks, outputs, "silent", "example"),
+        SubjectObservation(checks, gradients, "silent", "example"),
+        SubjectObservation(checks, state_after_training, "silent", "example"),
+        SubjectObservation(checks, placement, "silent", "example"),
     ]

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from zlib import crc32
 
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
-from nnx_verify.subjects.agreement import on_host
+from nnx_verify.snapshots import on_host
+from nnx_verify.subjects.calls import EagerCalls
 from nnx_verify.subjects.checkpoints import (
     load_arrays,
     restored,
@@ -15,9 +17,9 @@ from nnx_verify.subjects.checkpoints import (
     save_arrays,
     stored_state,
 )
+from nnx_verify.subjects.checks import SubjectChecks, SubjectLaw
 from nnx_verify.subjects.contents import as_contents
-from nnx_verify.subjects.examination import Examination, SubjectLaw
-from nnx_verify.subjects.specimen import Reference, Specimen
+from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.validation import SAVED_STATE
 
 
@@ -30,27 +32,32 @@ def save(specimen: Specimen, folder: Path) -> None:
 
 
 def assert_restores(specimen: Specimen, folder: Path) -> None:
-    model = restored(folder / "state", specimen.build(seed_offset=1))
+    def make() -> Any:
+        return specimen.in_eval(
+            restored(load_arrays(folder / "state"), specimen.builds.unrelated())
+        )
+
     inputs = zip(load_arrays(folder / "inputs").values(), specimen.arrays, strict=True)
     arrays = [revived(saved, like) for saved, like in inputs]
-    outputs = specimen.run_in_eval(specimen.in_eval(model), arrays)
-    got = as_contents({path: on_host(x) for path, x in outputs.items()})
+    calls = EagerCalls(specimen.subject, make, specimen.run_in_eval, [arrays])
+    got = as_contents({path: on_host(x) for path, x in calls.results[0].outputs.items()})
     expected = as_contents(load_arrays(folder / "outputs"))
-    judge = Reference(specimen, [arrays], in_eval=True)
-    judge.assert_matches(0, got, expected, "once restored", reordered=True)
+    calls.assert_matches(0, got, expected, "once restored", reordered=True)
 
 
 class SavedStateLaw(SubjectLaw):
     """With nothing to load, it restores what it saved, so that both sides of a diff have it."""
 
-    def __init__(self, examination: Examination, save_in: Path | None, load_from: Path | None):
-        super().__init__(examination, SAVED_STATE, self.restores, "example")
-        folder = f"{crc32(examination.subject.name.encode()):08x}"  # a name may be any text
+    def __init__(self, checks: SubjectChecks, save_in: Path | None, load_from: Path | None):
+        super().__init__(checks, SAVED_STATE, self.restores, "example")
+        folder = f"{crc32(checks.subject.name.encode()):08x}"  # a name may be any text
         self.save_in, self.load_from = (path and path / folder for path in (save_in, load_from))
 
     def restores(self, specimen: Specimen) -> None:
         """Saved state restores into a new build, which gives the same outputs in eval mode."""
         if self.load_from:
+            is_saved = (self.load_from / "outputs/index.json").exists()
+            assert is_saved, f"{self.load_from.parent} holds no saved state of this subject"
             assert_restores(specimen, self.load_from)
         if self.save_in or not self.load_from:
             with TemporaryDirectory() as scratch:
@@ -59,10 +66,6 @@ class SavedStateLaw(SubjectLaw):
                 assert_restores(specimen, folder)
 
     def run(self, options: Options) -> Finding:
-        excluded = self.name in self.examination.subject.exclude
-        if self.load_from and not excluded and not (self.load_from / "outputs/index.json").exists():
-            detail = "Not checked, because the other run saved no state for this subject."
-            return Finding(self.id, "skipped", detail, self.statement)
         finding = super().run(options)
         if finding.status != "passed":
             return finding

@@ -1,22 +1,23 @@
 """The specimens of one subject: one for its example inputs, or several from its strategy."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
-from warnings import catch_warnings
 
 import jax
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from nnx_verify.assertions import show
+from nnx_verify.engine.runtime import check_conditions
 from nnx_verify.engine.search import FAILURES, Failure, smallest_failure
+from nnx_verify.flax_api import use_mesh
 from nnx_verify.options import PROFILES, Options
-from nnx_verify.subjects.agreement import on_host, signature
-from nnx_verify.subjects.contents import is_inexact, steady_repr
-from nnx_verify.subjects.specimen import Programs, Specimen, is_stateful, is_traced
+from nnx_verify.snapshots import is_inexact, on_host
+from nnx_verify.subjects.contents import signature, steady_repr
+from nnx_verify.subjects.specimen import Compiled, Specimen, is_stateful, is_traced
 from nnx_verify.subjects.subject import Subject
 from nnx_verify.subjects.values import uniform
 
@@ -28,8 +29,8 @@ MOST_KEPT = 16
 def conditions(subject: Subject) -> Iterator[None]:
     """The user's own Flax and JAX settings, but with matrix products in full precision."""
     with (
-        catch_warnings(action="ignore"),
-        jax.default_matmul_precision("highest"),
+        check_conditions(),
+        use_mesh(subject.mesh) if subject.mesh is not None else nullcontext(),
         subject.context(),
     ):
         yield
@@ -40,7 +41,7 @@ class Specimens:
         self.subject, self.options = subject, options
         self.is_generated = isinstance(subject.inputs, SearchStrategy)
         self.kept: dict[object, Specimen] = {}
-        self.programs: dict[str, Programs] = {}
+        self.compiled: dict[str, Compiled] = {}
 
     @cached_property
     def without_inputs(self) -> Specimen:
@@ -76,7 +77,7 @@ class Specimens:
             return specimen
         kinds = [signature(x) if is_traced(x) else [x] for x in specimen.parts]
         form = f"{specimen.structure} {kinds}"
-        specimen.programs = self.programs.setdefault(form, specimen.programs)
+        specimen.compiled = self.compiled.setdefault(form, specimen.compiled)
         key = (form, *(on_host(x).tobytes() for x in specimen.arrays))
         if key in self.kept or len(self.kept) < MOST_KEPT:
             return self.kept.setdefault(key, specimen)

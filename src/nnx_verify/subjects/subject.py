@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from flax import nnx
@@ -34,8 +35,8 @@ class Subject:
         random_in_eval: the outputs are meant to be random even in eval mode.
         context: makes a context manager, such as a mesh, inside which every law runs.
         perturb: how far Params move from their initial values before they are checked.
-        rtol: the relative tolerance, in place of one that follows the dtype.
-        atol: the absolute tolerance, in place of one that follows the magnitude.
+        rtol: the relative tolerance, in place of the measured allowance.
+        atol: the absolute tolerance, in place of the measured allowance.
         tied: groups of paths that must hold one Variable.
         zero_collapses: check that zero input gives zero output.
         independent_rows: check that no row of a batch affects another.
@@ -44,6 +45,17 @@ class Subject:
         flag_keeps: the paths built before that part, to which a seed gives the same values.
         grown: builds a larger model, to be warm-started from this one.
         warm_start: `warm_start(source, target)` copies the weights; by default, path by path.
+        untrained: the paths of Params that are meant not to train.
+        same_as: other ways to compute the call, each `fn(model, *inputs)`, by name.
+        causal_axis: the axis of the first input along which no output may look ahead.
+        real_positions: `real_positions(*inputs)` is true where the first input is no padding.
+        dtype: the half-precision type that the model computes in.
+        mesh: the mesh that the model is sharded over.
+        exact_gradients: check the gradients against finite differences.
+        optimizer: makes the optimizer of a model.
+        train_step: `train_step(model, optimizer, *inputs)` trains, and returns the loss.
+        save: `save(model, optimizer, folder)` writes a checkpoint.
+        load: `load(model, optimizer, folder)` reads it, in place or by returning both anew.
         exclude: laws not to run, each with the reason.
         expect_failure: laws that are known to fail, each with the reason.
     """
@@ -70,3 +82,14 @@ class Subject:
     warm_start: Callable[[Any, Any], object] | None = None
     exclude: Mapping[str, str] = field(default_factory=dict)
     expect_failure: Mapping[str, str] = field(default_factory=dict)
+    untrained: Sequence[str] = ()
+    same_as: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    causal_axis: int | None = None
+    real_positions: Callable[..., Any] | None = None
+    dtype: Any = None
+    mesh: Any = None
+    exact_gradients: bool = False
+    optimizer: Callable[[Any], Any] | None = None
+    train_step: Callable[..., Any] | None = None
+    save: Callable[[Any, Any, Path], object] | None = None
+    load: Callable[[Any, Any, Path], Any] | None = None

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 from nnx_verify.flax_api import read_raw, write_raw
-from nnx_verify.subjects.agreement import on_host, signature
-from nnx_verify.subjects.contents import is_inexact, is_key, is_numeric, variables
+from nnx_verify.rounding import computable, is_discrete
+from nnx_verify.snapshots import blocks, is_inexact, is_key, on_host
+from nnx_verify.subjects.contents import is_numeric, signature, variables
 
 
 def placed_like(old: Any, values: np.ndarray) -> Any:
@@ -31,37 +32,42 @@ def uniform(shape: tuple[int, ...], label: str) -> np.ndarray:
 
 
 def perturbed(x: Any, amount: float, label: str) -> Any:
-    """Zeros become small noise. Other values shrink a little, so each keeps its sign and range."""
+    """Values that leave no branch shut. Each keeps its sign, and none but a tiny one grows."""
     if not (amount and is_inexact(x)):
         return x
-    old, new = on_host(x), uniform(x.shape, label)
-    if old.any():
-        new *= -amount
-        new += 1
-        new = np.multiply(new, old, out=new if old.dtype == new.dtype else None)
-    else:
-        new -= 0.5
-        new *= 4 * amount / math.sqrt(math.prod(x.shape[:-1]) or 1)
-    return placed_like(x, np.asarray(new, old.dtype))
+    old, new = computable(x).reshape(-1), uniform(x.shape, label).reshape(-1)
+    usual = 2 * amount / math.sqrt(math.prod(x.shape[:-1]) or 1)
+    if not old.any():
+        return placed_like(x, ((new - 0.5) * 2 * usual).reshape(x.shape).astype(x.dtype))
+    if np.isrealobj(old) and old[0] < -4 and (old == old[0]).all():  # a logit or a logarithm
+        old = np.full_like(old, -2)
+    new = new.astype(old.dtype, copy=False)
+    for block in blocks(old.size):
+        part = old[block]
+        opened = np.where(np.abs(part) < usual / 8, np.sign(part) * usual, part)
+        new[block] = opened * (1 - amount * new[block])
+    return placed_like(x, new.reshape(x.shape).astype(x.dtype, copy=False))
 
 
-def jiggled(x: Any, step: float, label: str) -> Any:
-    """Floats moved as rounding at this relative precision would move them."""
-    if not is_inexact(x):
-        return x
-    old, factor = on_host(x), uniform(x.shape, label)
-    factor *= 2 * step
-    factor += 1 - step
-    return placed_like(x, np.asarray(factor * old, old.dtype))
+def is_continuous(x: Any) -> bool:
+    """Whether an input may take any value, unlike tokens, masks, lengths and keys."""
+    return is_inexact(x) and not is_discrete(x)
 
 
-def varied(x: Any) -> Any:
-    """Another valid input: floats shrink, and integers change places but stay within bounds."""
-    if is_inexact(x):
-        return placed_like(x, np.asarray(on_host(x) * 0.75, x.dtype))
-    if x.ndim and jax.dtypes.issubdtype(x.dtype, np.integer):
-        return placed_like(x, np.roll(on_host(x), 1, axis=-1))
-    return x
+def varied(arrays: list[Any]) -> list[Any]:
+    """Other valid inputs: continuous values shrink, and discrete ones change places."""
+
+    def vary(x: Any) -> Any:
+        old = on_host(x)
+        is_filler = len(arrays) == 1 and is_inexact(x) and (old == old.ravel()[:1]).all()
+        if is_continuous(x) or is_filler:
+            return placed_like(x, np.asarray(old * 0.75, x.dtype))
+        is_mask = len(arrays) > 1 and is_inexact(x)  # a shift could leave a row with nothing
+        if not x.ndim or is_key(x) or x.dtype == bool or is_mask:
+            return x
+        return placed_like(x, np.roll(old, 1, axis=-1))
+
+    return [vary(x) for x in arrays]
 
 
 def overwrite(model: Any) -> None:

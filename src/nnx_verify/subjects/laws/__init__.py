@@ -9,6 +9,6 @@ A law is a plain function of one `Specimen`, which is a `Subject` with one tuple
 Give one specimen to several laws and they share its weights, eager results and compilations.
 No law changes it. The caller enters `subject.context()`, if there is one.
 
-`catalogue` lists the laws; `building`, `copies`, `transforms`, `training` and `opt_in` hold them.
-They use neither Hypothesis nor pytest, so that a stand-alone test can carry them.
+`catalogue` lists the laws. They use neither Hypothesis nor pytest, so that a stand-alone test can
+carry them.
 """

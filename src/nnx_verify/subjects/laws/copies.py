@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+import jax
 from flax import nnx
 
+from nnx_verify.assertions import NothingToCheck, assert_same, reject
 from nnx_verify.flax_api import replace_by_pure_dict, to_pure_dict
-from nnx_verify.subjects.agreement import differences, reject
-from nnx_verify.subjects.checkpoints import restored, save_arrays, stored_state
-from nnx_verify.subjects.contents import as_contents, contents, ties, variables
+from nnx_verify.subjects.checkpoints import restored, stored_state, through_orbax
+from nnx_verify.subjects.contents import (
+    contents,
+    frozen,
+    ties,
+    variables,
+)
 from nnx_verify.subjects.laws.building import abstract_model
 from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.values import overwrite
@@ -30,10 +34,10 @@ def deepcopy_is_independent(specimen: Specimen) -> None:
 def assert_copies_are_independent(specimen: Specimen, duplicate: Callable[[Any], Any]) -> None:
     eager, model = specimen.eager, specimen.used()
     before, copy = contents(model), duplicate(model)
-    reject(differences(contents(copy), before), "in the copy")
+    assert_same(contents(copy), before, "in the copy")
     eager.assert_repeated_by(specimen.run, copy, 1, "on calling the copy")
     overwrite(copy)
-    reject(differences(contents(model), before), "in the original, after the copy changed")
+    assert_same(contents(model), before, "in the original, after the copy changed")
     del copy
     copy = duplicate(model)
     overwrite(model)
@@ -42,7 +46,7 @@ def assert_copies_are_independent(specimen: Specimen, duplicate: Callable[[Any],
 
 def copy_by_value_is_independent(specimen: Specimen) -> None:
     """`nnx.update` gives a model another's values, and later writes to that one do not reach it."""
-    eager, source, target = specimen.eager, specimen.fresh(), specimen.build()
+    eager, source, target = specimen.eager, specimen.fresh(), specimen.builds.initial()
     overwrite(target)
     own = variables(target)
     nnx.update(target, nnx.state(source))
@@ -57,21 +61,21 @@ def split_merge_round_trip(specimen: Specimen) -> None:
     eager, model = specimen.eager, specimen.used()
     before = contents(model)
     merged = nnx.merge(*nnx.split(model, nnx.Param, ...))
-    reject(differences(contents(merged), before), "after merging")
+    assert_same(contents(merged), before, "after merging")
     eager.assert_repeated_by(specimen.run, merged, 1, "on calling the merged model")
 
 
 def pure_dict_round_trip(specimen: Specimen) -> None:
     """A model's state, as a dict of bare arrays, turns a build from another seed into its equal."""
     eager, pure = specimen.eager, to_pure_dict(nnx.state(specimen.fresh()))
-    graphdef, state = nnx.split(specimen.build(seed_offset=1))
+    graphdef, state = nnx.split(specimen.builds.unrelated())
     replace_by_pure_dict(state, pure)
     eager.assert_repeated_by(specimen.run, nnx.merge(graphdef, state), 0, "after restoring")
 
 
 def checkpoint_round_trip(specimen: Specimen) -> None:
-    """State saved to disk after a call restores into a new build, which carries on the same."""
-    assert_checkpoint_restores(specimen, lambda: specimen.build(seed_offset=1))
+    """State that Orbax saves after a call restores into a new build, which carries on the same."""
+    assert_checkpoint_restores(specimen, lambda: specimen.builds.unrelated())
 
 
 def checkpoint_restores_into_abstract_model(specimen: Specimen) -> None:
@@ -81,11 +85,11 @@ def checkpoint_restores_into_abstract_model(specimen: Specimen) -> None:
 
 def assert_checkpoint_restores(specimen: Specimen, target: Callable[[], Any]) -> None:
     eager, saved = specimen.eager, stored_state(specimen.used())
-    with TemporaryDirectory() as folder:
-        save_arrays(Path(folder), saved)
-        model = restored(Path(folder), target())
-    reject(differences(as_contents(stored_state(model)), as_contents(saved)), "after restoring")
-    eager.assert_outputs(1, specimen.run(model, eager.calls[1]), "on calling the restored model")
+    model = restored(through_orbax(saved), target())
+    assert_same(
+        jax.tree.map(frozen, stored_state(model)), jax.tree.map(frozen, saved), "after restoring"
+    )
+    eager.assert_outputs(1, specimen.run(model, eager.inputs[1]), "on calling the restored model")
 
 
 def tied_weights_stay_tied(specimen: Specimen) -> None:
@@ -93,7 +97,7 @@ def tied_weights_stay_tied(specimen: Specimen) -> None:
     model = specimen.fresh()
     groups = [*map(list, specimen.subject.tied), *ties(model)]
     if not groups:
-        return
+        raise NothingToCheck("the model has no tied Variable, and `tied` names none.")
 
     def assert_tied(model: Any, when: str) -> None:
         held = variables(model)

@@ -7,19 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from nnx_verify.flax_api import is_object, is_variable
-from nnx_verify.snapshots import is_array
-from nnx_verify.subjects.agreement import Violation, on_host
+from nnx_verify.assertions import Mismatch
+from nnx_verify.snapshots import is_key, on_host
+from nnx_verify.subjects.builds import static_differences, statics
+from nnx_verify.subjects.calls import Arrays, Call
 from nnx_verify.subjects.contents import (
     as_contents,
     contents,
-    is_key,
-    is_numeric,
-    parts,
     reachable,
-    steady_repr,
+    values_of,
 )
-from nnx_verify.subjects.specimen import Arrays, Reference, Run, Specimen
+from nnx_verify.subjects.specimen import Specimen
 
 
 def jit_equals_eager(specimen: Specimen) -> None:
@@ -32,7 +30,7 @@ def remat_equals_eager(specimen: Specimen) -> None:
     assert_equals_eager(specimen, nnx.remat(lambda model, arrays: specimen.run(model, arrays)))
 
 
-def assert_equals_eager(specimen: Specimen, run: Run) -> None:
+def assert_equals_eager(specimen: Specimen, run: Call) -> None:
     eager, model = specimen.eager, specimen.fresh()
     eager.assert_repeated_by(run, model, 0, "in the first call", reordered=True)
     eager.assert_repeated_by(run, model, 1, "in the second call", reordered=True)
@@ -40,7 +38,7 @@ def assert_equals_eager(specimen: Specimen, run: Run) -> None:
 
 def vmap_equals_eager(specimen: Specimen) -> None:
     """Under `nnx.vmap`, each lane's two calls give the outputs and state that eager calls do."""
-    lanes = [specimen.eager, Reference(specimen, specimen.eager.calls[::-1])]
+    lanes = [specimen.eager, specimen.eager.on(specimen.eager.inputs[::-1])]
     # JAX does not promise that a batch of "rbg" keys draws what each key would alone.
     graphdef, common, rest = nnx.split(specimen.fresh(), (nnx.Param, nnx.RngState), ...)
     shared, common_structure = jax.tree.flatten(common)
@@ -52,7 +50,7 @@ def vmap_equals_eager(specimen: Specimen) -> None:
         )
         return [specimen.run(model, arrays) | moving_state(model) for arrays in calls]
 
-    stacked = jax.tree.map(stack, *[(own, list(eager.calls)) for eager in lanes])
+    stacked = jax.tree.map(stack, *[(own, list(eager.inputs)) for eager in lanes])
     run = nnx.vmap(lane, in_axes=(None, 0, 0), axis_size=len(lanes))
     results = specimen.run_compiled("vmap", run, shared, *stacked)
     for index, eager in enumerate(lanes):
@@ -76,8 +74,7 @@ def row(x: Any, index: int) -> Any:
 
 
 def moving_state(model: Any) -> dict[str, Any]:
-    held = contents(model, nnx.Variable, without=nnx.Param)
-    return {path: leaf.value for path, leaf in held.items() if is_numeric(leaf.value)}
+    return values_of(contents(model, nnx.Variable, without=nnx.Param))
 
 
 def equal_builds_do_not_retrace(specimen: Specimen) -> None:
@@ -88,46 +85,23 @@ def equal_builds_do_not_retrace(specimen: Specimen) -> None:
         other = nnx.clone(one)
     unequal = static_differences(statics(other), statics(one))
     specimen.jitted(one, specimen.arrays)
-    traces = specimen.programs.traces
+    traces = specimen.compiled.traces
     specimen.jitted(other, specimen.arrays)
-    if specimen.programs.traces > traces:
-        raise Violation(unequal or {"": "the graph definitions differ"}, "a second build retraced")
+    if specimen.compiled.traces > traces:
+        raise Mismatch(unequal or {"": "the graph definitions differ"}, "a second build retraced")
 
 
 def repeated_calls_do_not_retrace(specimen: Specimen) -> None:
     """Once a model has been called twice under `nnx.jit`, another call needs no new trace."""
     model = specimen.fresh()
     for _ in range(3):
-        before, traces = statics(model), specimen.programs.traces
+        before, traces = statics(model), specimen.compiled.traces
         specimen.jitted(model, specimen.arrays)
         if contents(model, nnx.Intermediate):
             nnx.pop(model, nnx.Intermediate)  # or they would pile up, as Flax means them to
-    if specimen.programs.traces > traces:
+    if specimen.compiled.traces > traces:
         changed = static_differences(statics(model), before)
-        raise Violation(changed or {"": "the state changes shape"}, "the third call retraced")
-
-
-def statics(model: Any) -> dict[str, Any]:
-    """The values that `nnx.jit` compares to decide whether to trace again."""
-    return {
-        path: x
-        for path, x in reachable(model)
-        if not (is_variable(x) or is_array(x) or is_object(x) or parts(x))
-    }
-
-
-def static_differences(got: dict[str, Any], expected: dict[str, Any]) -> dict[str, str]:
-    def equal(one: Any, other: Any) -> bool:
-        try:
-            return one is other or bool(one == other)
-        except (TypeError, ValueError):
-            return False
-
-    return {
-        path: f"the static value {steady_repr(x)[:200]} does not equal the earlier one"
-        for path, x in got.items()
-        if not equal(x, expected.get(path))
-    }
+        raise Mismatch(changed or {"": "the state changes shape"}, "the third call retraced")
 
 
 def no_tracer_leaks(specimen: Specimen) -> None:
