@@ -1,6 +1,6 @@
 """Which recorded values differ between two records of one observation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from nnx_verify.report.model import Change
@@ -11,18 +11,26 @@ RELATIVE_NOISE = 1e-4  # of an array's largest magnitude
 # An array that is zero in exact arithmetic holds nothing but noise, and so has no scale. A lone
 # number gets no such floor: a default epsilon of 1e-6 is not one of 1e-7.
 ARRAY_NOISE = 1e-6
+STORED_DIGITS = 1e-6  # a report keeps seven
 
 
 def changes_between(
-    old: dict[str, Aspects], new: dict[str, Aspects], noise: float = 0
+    old: dict[str, Aspects],
+    new: dict[str, Aspects],
+    noise: float = 0,
+    allowances: dict[str, list[float]] | None = None,
 ) -> list[Change]:
-    """Every value that differs, smallest case first."""
+    """Every value that differs, smallest case first. An aspect's allowances replace the noise."""
+
+    def is_same(aspect: str, before: Any, after: Any) -> bool:
+        if allowance := (allowances or {}).get(aspect):
+            return len(before) == len(after) and all(map(_within, before, after, allowance))
+        return same(before, after, max(noise, RELATIVE_NOISE))
+
     return [
         change
         for case in old | new
-        for change in _in_case(
-            case, old.get(case, {}), new.get(case, {}), max(noise, RELATIVE_NOISE)
-        )
+        for change in _in_case(case, old.get(case, {}), new.get(case, {}), is_same)
     ]
 
 
@@ -52,14 +60,22 @@ def _close(before: Any, after: Any, noise: float) -> bool:
     return type(before) is type(after) and before == after
 
 
-def _in_case(case: str, old: Aspects, new: Aspects, relative: float) -> Iterator[Change]:
+def _within(before: Any, after: Any, allowance: float) -> bool:
+    if {type(before), type(after)} == {int}:
+        return abs(before - after) <= allowance
+    return _close(before, after, allowance + STORED_DIGITS * _magnitude([before, after]))
+
+
+def _in_case(
+    case: str, old: Aspects, new: Aspects, is_same: Callable[[str, Any, Any], bool]
+) -> Iterator[Change]:
     if old and new and (set(old) == {"raises"}) != (set(new) == {"raises"}):
         # One event, however many aspects the side that works has.
         before, after = (side.get("raises", "no error") for side in (old, new))
         yield Change("altered", case, "raises", before, after)
         return
     for aspect, before in old.items():
-        if aspect in new and not same(before, after := new[aspect], relative):
+        if aspect in new and not is_same(aspect, before, after := new[aspect]):
             numbers = _is_array(before) and _is_array(after) and len(before) == len(after)
             yield Change("numbers" if numbers else "altered", case, aspect, before, after)
     gone = {aspect: value for aspect, value in old.items() if aspect not in new}

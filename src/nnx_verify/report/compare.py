@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from operator import add
 from typing import get_args
 
 from nnx_verify.report.changes import changes_between
@@ -112,7 +113,13 @@ def _changed_observation(old: Finding, new: Finding, same_cases: bool) -> Differ
     if not same_cases and before.keys() & after.keys():
         before = {case: aspects for case, aspects in before.items() if case in after}
         after = {case: after[case] for case in before}
-    changes = changes_between(before, after, min(old.noise, new.noise))
+    allowances = {
+        aspect: list(map(add, old.allowance[aspect], new.allowance[aspect]))
+        for aspect in old.allowance.keys() & new.allowance.keys()
+    }
+    changes = changes_between(before, after, min(old.noise, new.noise), allowances)
+    if not old.allowance:  # a report from before every entry was recorded
+        changes = [each for each in changes if each.aspect not in new.allowance]
     if not changes:
         return None
     worst = next((change for change in changes if change.kind != "new"), None)

@@ -10,6 +10,8 @@ from nnx_verify.report.finding import Finding, Status
 from nnx_verify.report.model import Diff, Difference, DiffStatus, Environment, Report, Run
 from nnx_verify.report.sentences import count, listing
 
+WORTH_A_LOOK = re.compile(r"^Cannot tell: ", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -79,6 +81,8 @@ def _of_runs(runs: list[Run]) -> Outline:
     entries = problems + failures + _across(runs, "fixed")
     if not any(run.checked for run in runs):
         entries += _across(runs, "skipped")
+    else:
+        entries += [each for each in _across(runs, "skipped") if WORTH_A_LOOK.search(each.text)]
     return Outline("nnx-verify run", " ".join(verdicts), sides, entries, notes)
 
 

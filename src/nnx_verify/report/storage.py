@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from nnx_verify.report.finding import Finding
+from nnx_verify.report.migrations import current_recipe
 from nnx_verify.report.model import Diff, Environment, Report, ReportError, Run
 
 FORMAT = 1
@@ -84,6 +85,8 @@ def _runs(stored: StoredRuns) -> list[Run]:
         if times[row.environment, row.id] > 1:
             raise ValueError(f"{row.id} is listed more than once")
         fields = {name: value for name, value in vars(row).items() if name != "environment"}
+        fields["case"] = row.case and current_recipe(row.case)
+        fields["observed"] = {current_recipe(case): seen for case, seen in row.observed.items()}
         runs[row.environment].findings.append(Finding(**fields))
     return runs
 

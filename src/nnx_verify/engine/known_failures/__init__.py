@@ -43,7 +43,6 @@ class Symptom:
     jax: str = ""
     link: str | None = None
     advice: str | None = None
-    error: str | None = None
 
     @property
     def expected_here(self) -> bool:
@@ -55,8 +54,6 @@ class Symptom:
         return all(SpecifierSet(each).contains(version, prereleases=True) for each, version in here)
 
     def is_error(self, error: BaseException) -> bool:
-        if self.error:
-            return bool(re.search(self.error, f"{type(error).__name__}: {error}", re.DOTALL))
         return bool(
             type(error).__name__ == self.raises
             and self.message
