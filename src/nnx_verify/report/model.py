@@ -89,6 +89,7 @@ class Difference:
     after: str | None
     case: str | None = None
     changes: list[Change] = field(default_factory=list)
+    locations: list[str] = field(default_factory=list)  # "path:line" in the user's code
 
 
 @dataclass(frozen=True)
