@@ -1,7 +1,10 @@
-"""The search for the first release that differs, when some releases cannot be tried."""
+"""The search for the first release or commit that differs, when some cannot be tried."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
+
+from nnx_verify.releases.history import Clone, Commit
 
 T = TypeVar("T")
 
@@ -22,3 +25,23 @@ def first_change(releases: Sequence[T], differs: Callable[[T], bool | None]) -> 
             case False:
                 low = middle
     return list(releases[low : high + 1])
+
+
+def first_commit(
+    clone: Clone, line: Sequence[Commit], differs: Callable[[Commit], bool | None]
+) -> list[Commit]:
+    """As `first_change`, and on into the branch that a merge brought the change from.
+
+    A branch counts only if it started out like the first commit. One that forked before some
+    older change would differ all along, and that says nothing of this one.
+    """
+    found = alike, *untried, first = first_change(line, differs)
+    for tip in [] if untried else clone.parents(first):
+        fork = tip != alike and differs(tip) is not False and clone.fork_point(alike, tip)
+        if fork and not differs(fork):
+            branch = clone.line(fork, tip)
+            start = [alike] * (differs(fork) is None)
+            end = [first] * (differs(tip) is None)
+            search = first_change if end else partial(first_commit, clone)
+            return search([*start, *branch, *end], differs)
+    return found
