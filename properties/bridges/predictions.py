@@ -15,7 +15,7 @@ def without_nested_params(held: dict[Path, Any]) -> dict[Path, Any]:
 
 def forgetting_late_variables(net: LinenNet, calls: tuple[str, ...], step: int) -> dict[int, Any]:
     """A call's output and variables, if no call is given the outermost total."""
-    variables, kept = LinenCell(net).init(jax.random.key(0), sample()), {}
+    variables, kept = LinenCell(net).init(jax.random.key(0), sample()), dict[str, Any]()
     for index, call in enumerate(calls[: step + 1]):
         output, variables = linen_call(net, variables, index, call)
         kept |= linen_leaves(variables)

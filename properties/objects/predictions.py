@@ -213,7 +213,8 @@ def without_misses(edits: list[Edit]) -> list[Edit]:
 
 def keys_with_rewinds(program: list[Move]) -> list[Any]:
     """A name for each key issued, if `split` hands on the other streams with a count of zero."""
-    pool, issued = [{name: (name, count()) for name in STREAMS}], list[Any]()
+    pool: list[dict[str, Any]] = [{name: (name, count()) for name in STREAMS}]
+    issued = list[Any]()
     for move in [*program, Move("draw")]:
         rngs = pool[move.on % len(pool)]
         if move.op == "fork":

@@ -173,6 +173,8 @@ def mismatches(
 
 def array_mismatch(got: Any, expected: Any, tolerance: Tolerance) -> tuple[str, Any, Any] | None:
     near = expected if isinstance(expected, Near) else Near(expected, None)
+    if got is near.value:
+        return None
     got, expected = on_host(got), on_host(near.value)
     numbers = np.ndarray | int | float | complex | list | tuple
     if not (isinstance(got, numbers) and isinstance(expected, numbers)):

@@ -13,8 +13,8 @@ import numpy as np
 from nnx_verify.snapshots import is_key
 
 JAX_FOLDER = str(Path(jax.__file__).parent)
-CALLS = {"pjit", "jit", "closed_call", "core_call", "remat", "remat2", "checkpoint", "custom_jvp_call",
-         "custom_vjp_call", "custom_vjp_call_jaxpr"}  # fmt: skip
+CALLS = {"pjit", "jit", "closed_call", "core_call", "remat", "remat2", "checkpoint",
+         "custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr"}  # fmt: skip
 # JAX would compile each of these for each shape.
 IN_NUMPY: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, **_: a + b,
@@ -57,7 +57,7 @@ class Operation:
         """Itself, or the call of the compiled JAX function that it is part of."""
         outer = self.caller and self.caller.entry
         source = (
-            getattr(body_of(outer).debug_info, "func_src_info", "")
+            getattr(opened(body_of(outer)).debug_info, "func_src_info", "")
             if outer and outer.name in CALLS
             else ""
         )
@@ -113,14 +113,14 @@ def plain(x: Any) -> Any:
 
 
 def placed(x: Any, kind: Any) -> Any:
-    """Over a mesh with explicit axes, an operation insists on the sharding that it was traced for."""
+    """Over explicit mesh axes, an operation insists on the sharding that it was traced for."""
     spec = getattr(getattr(kind, "sharding", None), "spec", ())
     return jax.device_put(x, spec) if any(spec) else x
 
 
 def body_of(operation: Operation) -> Any:
     name = next(key for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in operation.params)
-    return opened(operation.params[name])
+    return operation.params[name]
 
 
 def opened(program: Any) -> Any:
@@ -170,8 +170,7 @@ class Run:
     def step(self, operation: Operation, operands: list[Node]) -> list[Node]:
         params = operation.params
         if operation.name in CALLS:
-            name = next(key for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in params)
-            return self.call(params[name], operands, operation)
+            return self.call(body_of(operation), operands, operation)
         if operation.name == "cond":
             branch = params["branches"][min(int(operands[0].value), len(params["branches"]) - 1)]
             results = self.call(branch, operands[1:], operation)

@@ -292,3 +292,8 @@ def eager_sharding(on: bool) -> AbstractContextManager[None]:
 def graph_option(graph: bool | None) -> dict[str, Any]:
     """The `graph` argument of Optimizer and EMA, or nothing for the ambient mode."""
     return {} if graph is None else {"graph": graph}
+
+
+def float64() -> Any:
+    """The context manager moved in JAX 0.8."""
+    return jax.enable_x64(True) if hasattr(jax, "enable_x64") else jax.experimental.enable_x64()

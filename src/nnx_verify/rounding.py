@@ -3,8 +3,8 @@
 No input and no weight is touched, so masks, tokens and positions stay what they are.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -60,18 +60,47 @@ def is_discrete(x: np.ndarray) -> bool:
     return all(np.array_equal(part, np.rint(part)) for part in (flat[:16], flat))
 
 
-def disturbed(operation: Operation, arguments: list[Any], seed: int, roughness: int) -> list[Any]:
-    results = operation.apply(arguments)
-    if operation.name in EXACT:
-        return results
-    return [
-        (computable(y) + roughness * error_of(operation, arguments, y) * scatter(y, seed)).astype(
-            y.dtype
-        )
-        if is_inexact(y) and is_rounded(operation, arguments, y)
-        else y
-        for y in results
-    ]
+class Disturbance:
+    """One run in which each operation's result moves by about its rounding error."""
+
+    def __init__(self, seed: int, roughness: int, terms: dict[object, np.ndarray]) -> None:
+        """`terms` keeps the size of each sum's terms between runs: it costs more than the sum."""
+        self.seed, self.roughness, self.terms = seed, roughness, terms
+        self.visits: Counter[int] = Counter()
+
+    def __call__(self, operation: Operation, arguments: list[Any]) -> list[Any]:
+        self.visits[id(operation.equation)] += 1
+        return [
+            self.moved(y, self.error_of(operation, arguments, y))
+            if operation.name not in EXACT and is_inexact(y) and is_rounded(operation, arguments, y)
+            else y
+            for y in operation.apply(arguments)
+        ]
+
+    def moved(self, x: np.ndarray, error: np.ndarray) -> np.ndarray:
+        return (computable(x) + self.roughness * error * scatter(x, self.seed)).astype(x.dtype)
+
+    def error_of(self, operation: Operation, arguments: list[Any], result: np.ndarray) -> Any:
+        size = np.abs(computable(result))
+        size = np.where(np.isfinite(size), size, 0)
+        step = epsilon(result.dtype)
+        # A narrow type rounds once, at the end. Float32 also approximates functions such as exp.
+        error = (1.5 if result.itemsize < 4 else 4) * step * size
+        if operation.name in MIXES:
+            return 4 * (error + 4 * step * typical(size))
+        if operation.name in SUMS:
+            count = max(max(x.shape, default=1) for x in arguments)
+            is_narrow_inside = "reduce" in operation.name or "cum" in operation.name
+            total = 2 * self.size_of_terms(operation, arguments) + count**0.5 * size
+            error += (step if is_narrow_inside else min(step, 2**-23)) * total
+        return error
+
+    def size_of_terms(self, operation: Operation, arguments: list[Any]) -> np.ndarray:
+        key = id(operation.equation), self.visits[id(operation.equation)]
+        if key not in self.terms:
+            (terms,) = operation.apply([np.abs(x) if is_inexact(x) else x for x in arguments])
+            self.terms[key] = np.nan_to_num(np.abs(computable(terms)), posinf=0)
+        return self.terms[key]
 
 
 def is_rounded(operation: Operation, arguments: list[Any], result: np.ndarray) -> bool:
@@ -80,36 +109,17 @@ def is_rounded(operation: Operation, arguments: list[Any], result: np.ndarray) -
     return not is_discrete(result) or not all(is_discrete(x) for x in arguments if is_inexact(x))
 
 
-def error_of(operation: Operation, arguments: list[Any], result: np.ndarray) -> np.ndarray:
-    size = np.abs(computable(result))
-    size = np.where(np.isfinite(size), size, 0)
-    step = epsilon(result.dtype)
-    # A narrow type rounds once, at the end. Float32 also approximates functions such as exp.
-    error = (1.5 if result.itemsize < 4 else 4) * step * size
-    if operation.name in MIXES:
-        return 4 * (error + 4 * step * typical(size))
-    if operation.name in SUMS:
-        (terms,) = operation.apply([np.abs(x) if is_inexact(x) else x for x in arguments])
-        count = max(max(x.shape, default=1) for x in arguments)
-        inner = step if "reduce" in operation.name or "cum" in operation.name else min(step, 2**-23)
-        error += inner * np.nan_to_num(2 * np.abs(computable(terms)) + count**0.5 * size, posinf=0)
-    return error
-
-
 def scatter(x: np.ndarray, seed: int) -> np.ndarray:
     """Numbers from -1 to 1. Equal entries round alike, so they get the same one."""
-    bits = np.array(x.real, np.float32, ndmin=1).view(np.uint32) + np.uint32(
-        seed * 0x9E3779B9 % 2**32
-    )
+    salt = np.uint32(seed * 0x9E3779B9 % 2**32)
+    bits = np.array(x.real, np.float32, ndmin=1).view(np.uint32) + salt
     for multiplier in (0x85EBCA6B, 0xC2B2AE35):
         bits ^= bits >> 15
         bits *= np.uint32(multiplier)
     unit = bits.view(np.int32).reshape(x.shape) * np.float32(2**-31)
-    return (
-        unit + 1j * (bits << 16).view(np.int32).reshape(x.shape) / 2**31
-        if x.dtype.kind == "c"
-        else unit
-    )
+    if x.dtype.kind == "c":
+        return unit + 1j * (bits << 16).view(np.int32).reshape(x.shape) / 2**31
+    return unit
 
 
 class Rounding:
@@ -120,13 +130,14 @@ class Rounding:
         self.evaluate, self.decides = evaluate, decides
         self.undisturbed = evaluate(Operation.apply)
         self.samples = 0
+        self.terms: dict[object, np.ndarray] = {}
         self.reach: dict[str, Any] = {}  # how far each entry has moved
         self.rough_reach: dict[str, Any] = {}
 
     def sample(self) -> None:
         self.samples += 1
         is_rough = self.samples > SAMPLES
-        compute = partial(disturbed, seed=self.samples, roughness=ROUGHNESS if is_rough else 1)
+        compute = Disturbance(self.samples, ROUGHNESS if is_rough else 1, self.terms)
         with np.errstate(all="ignore"):
             for path, x in self.evaluate(compute).items():
                 if x is not (still := self.undisturbed[path]):
@@ -176,7 +187,7 @@ def exceeds_cap(got: Any, expected: Any) -> bool:
 
 
 def unmeasured(expected: Any) -> Near:
-    """The allowance where a call cannot be traced: a few roundings of each entry and a small one."""
+    """Where a call cannot be traced: a few roundings of each entry, and of a small one."""
     x = np.abs(computable(expected))
     if not is_inexact(x):
         return Near(expected, 0)

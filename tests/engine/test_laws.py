@@ -4,6 +4,7 @@ import pytest
 from flax import nnx
 from hypothesis import strategies as st
 
+from nnx_verify.assertions import assert_same
 from nnx_verify.engine import known_failures
 from nnx_verify.engine.isolation import error_in_isolation
 from nnx_verify.engine.known_failures import Symptom
@@ -19,7 +20,9 @@ BUG = Symptom(
     releases=">=0.10",
     laws=["laws.holds"],
     when="n == 7",
-    error="ValueError: seven",
+    raises="ValueError",
+    message="^seven$",
+    place="Attempt.run$",
     case="n=7",
 )
 
@@ -40,13 +43,69 @@ def findings(monkeypatch, errors, symptom=BUG, numbers=range(10)):
         ({7: ValueError("seven")}, BUG, ["passed", "known"]),
         ({7: ValueError("seven"), 8: ValueError("seven")}, BUG, ["failed", "known"]),
         ({7: TypeError("seven")}, BUG, ["failed", "failed"]),
+        ({7: ValueError("eight")}, BUG, ["failed", "failed"]),
+        ({7: ValueError("seven")}, replace(BUG, place="^flax"), ["failed", "failed"]),
         ({7: ValueError("seven")}, replace(BUG, releases="<0.10"), ["failed", "failed"]),
+        ({7: ValueError("seven")}, replace(BUG, python="<3"), ["failed", "failed"]),
+        ({7: ValueError("seven")}, replace(BUG, jax="<0.1"), ["failed", "failed"]),
         ({8: ValueError("seven")}, replace(BUG, when="n >= 7"), ["failed", "passed"]),
     ],
-    ids=["as listed", "another input", "another error", "another release", "half fixed"],
+    ids=[
+        "as listed",
+        "another input",
+        "type",
+        "message",
+        "place",
+        "release",
+        "Python",
+        "JAX",
+        "half fixed",
+    ],
 )
 def test_a_known_failure_excuses_only_what_it_describes(monkeypatch, errors, symptom, statuses):
     assert [finding.status for finding in findings(monkeypatch, errors, symptom)] == statuses
+
+
+def status_of(monkeypatch, body, symptom):
+    monkeypatch.setattr(known_failures, "symptoms", lambda: [replace(symptom, laws=["*"])])
+    return checks_of(law(st.sampled_from(range(10)))(body))[0].run(Options()).status
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"), [(8, 0, "passed"), (9, 0, "failed"), (8, 1, "failed")]
+)
+def test_only_the_predicted_value_is_excused_and_the_law_goes_on(
+    monkeypatch, first, second, status
+):
+    def holds(n):
+        assert_same(first if n == 7 else n, n)
+        assert_same(second if n == 7 else 0, 0, "later")
+
+    off_by_one = replace(BUG, raises=None, predicts="expected and expected + 1")
+    assert status_of(monkeypatch, holds, off_by_one) == status
+
+
+@pytest.mark.parametrize(("nearest", "status"), [(70, "passed"), (71, "failed")])
+def test_what_an_error_kept_from_being_checked_is_checked(monkeypatch, nearest, status):
+    def holds(n):
+        if n == 7:
+            raise ValueError("seven")
+        assert n != 71
+
+    assert status_of(monkeypatch, holds, replace(BUG, rest=f"law(n={nearest})")) == status
+
+
+def adding_to(seen):
+    return lambda n: seen.add(n)
+
+
+@pytest.mark.parametrize("number", [6, 12, 30])
+def test_as_many_examples_as_options_try_each(number):
+    for seed in range(5):
+        seen = set()
+        test = law(st.sampled_from(range(number)), examples=number)(adding_to(seen))
+        checks_of(test)[0].run(Options(seed=seed))
+        assert seen == set(range(number))
 
 
 def test_a_fixed_bug_is_reported_as_fixed(monkeypatch):
@@ -59,6 +118,7 @@ def test_a_law_that_never_held_does_not_pass(monkeypatch):
 
 def test_an_api_that_has_not_arrived_skips_and_one_that_has_gone_fails(monkeypatch):
     monkeypatch.setitem(ARRIVALS, "nnx.later", "99.0")
+    monkeypatch.setitem(ARRIVALS, "nnx.gone", "0.10.0")
     later, gone = (law(needs=[name])(lambda: nnx.gone) for name in ("nnx.later", "nnx.gone"))
     assert checks_of(later)[0].run(Options()).detail.startswith("nnx.later arrives in Flax 99.0")
     assert checks_of(gone)[0].run(Options()).status == "failed"

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 import optax
 import pytest
-from packaging.specifiers import SpecifierSet
 
 from nnx_verify import properties
 from nnx_verify.engine.check import matches
@@ -21,7 +20,6 @@ from nnx_verify.engine.known_failures.page import page, unfixed
 from nnx_verify.engine.law import PinnedBug
 from nnx_verify.engine.observation import Observation
 from nnx_verify.engine.recipes import parse, recipe
-from nnx_verify.flax_api import FLAX
 from nnx_verify.options import Options
 from nnx_verify.plugin.items import checks_of
 
@@ -58,7 +56,7 @@ def test_each_known_failure_names_real_laws_and_a_case_that_reads_back():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "name", [n for n, b in unfixed().items() if FLAX in SpecifierSet(b["releases"])]
+    "name", sorted(unfixed().keys() & {each.bug for each in symptoms() if each.expected_here})
 )
 def test_each_reproduction_shows_its_bug(name):
     names = {"copy": copy, "flax": flax, "jax": jax, "jnp": jax.numpy, "np": np, "optax": optax}

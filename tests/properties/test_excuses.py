@@ -15,7 +15,9 @@ def test_each_symptom_is_one_error_or_one_wrong_value():
     for each in symptoms():
         error = [each.raises, each.message, each.place]
         assert (not any(error)) if each.predicts else all(error), (each.bug, each.laws)
-        assert each.raises not in ("AssertionError", "Mismatch") or "flax" in each.place, each.bug
+        if each.raises in ("AssertionError", "Mismatch") and "flax" not in each.place:
+            # A subject's wrong value cannot be foretold, so its law runs again past the bug.
+            assert each.rest and ("subjects." in each.laws[0] or "as_module" in each.laws[0])
 
 
 def spoilt(x):

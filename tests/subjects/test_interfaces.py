@@ -11,6 +11,7 @@ from pathlib import Path
 import flax
 import hypothesis
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -281,6 +282,25 @@ def test_each_observation_moves_with_its_own_cause(suite, pytester, options, mov
 def test_the_reference_lists_every_law_and_field():
     text = (DOCS / "your-modules.md").read_text("utf-8")
     assert [n for n in [*LAWS, *Subject.__dataclass_fields__] if f"`{n}`" not in text] == []
+
+
+class Decoder(nnx.Module):
+    def __init__(self, vocabulary, width, rngs):
+        self.width, self.embed = width, nnx.Embed(vocabulary, width, rngs=rngs)
+        self.attention = nnx.MultiHeadAttention(2, width, rngs=rngs)
+
+    def __call__(self, tokens, decode=False):
+        mask = None if decode else nnx.make_causal_mask(tokens)
+        return self.embed.attend(self.attention(self.embed(tokens), mask=mask, decode=decode))
+
+
+def test_the_decoder_of_the_manual_is_checked_in_under_15_lines():
+    page = (DOCS / "your-modules.md").read_text("utf-8")
+    (code,) = re.findall(r"```python\n(def step_by_step.*?)```", page, re.DOTALL)
+    exec(code, names := globals() | {"jnp": jnp})
+    findings = [check(names["decoder"], only=law)[0] for law in ("same_as", "no_output_*")]
+    assert [each.status for each in findings] == ["passed", "passed"]
+    assert len([line for line in code.splitlines() if line]) < 15
 
 
 def test_the_walk_through_runs_as_written():

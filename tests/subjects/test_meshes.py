@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 PROGRAM = """
-import jax, numpy as np
+import sys, jax, numpy as np
 from flax import nnx
 from jax.sharding import PartitionSpec as P
 from nnx_verify import Subject, check
@@ -22,16 +22,18 @@ class Model(nnx.Module):
             mean = y.mean(-1, keepdims=True)
             return y - (mean if self.fault == "local" else jax.lax.pmean(mean, "model"))
 
-        return jax.shard_map(centre, in_specs=P(None, "model"), out_specs=P(None, "model"))(self.linear(x))
+        columns = P(None, "model")
+        return jax.shard_map(centre, in_specs=columns, out_specs=columns)(self.linear(x))
 
 x = np.linspace(-1, 2, 8, dtype="f").reshape(2, 4)
 for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
     mesh = jax.make_mesh((2,), ("model",), axis_types=(kind,))
     for fault in (None, "local", "gathered")[: 3 if kind.name == "Auto" else 1]:
         subject = Subject(str(fault), lambda rngs: Model(fault, rngs), (x,), mesh=mesh)
-        findings = check(subject, only="*sharded*") + check(subject, only="arrays_lie*") if fault else check(subject)
+        laws = ["*sharded*", "arrays_lie*"] if fault else ["*"]
+        findings = [each for law in laws for each in check(subject, only=law)]
         print([each.id for each in findings if each.status != "passed" and "tied" not in each.id])
-        print(*(each.detail for each in findings if each.status != "passed"), file=__import__("sys").stderr)
+        print(*(each.detail for each in findings if each.status != "passed"), file=sys.stderr)
 """
 
 

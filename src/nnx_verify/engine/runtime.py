@@ -32,7 +32,7 @@ def check_conditions() -> Iterator[None]:
 
 @contextmanager
 def jax_settings(settings: Mapping[str, object]) -> Iterator[None]:
-    before = {name: getattr(jax.config, name) for name in settings}
+    before = {name: jax.config.values[name] for name in settings}
     changed = [name for name in settings if settings[name] != before[name]]
     try:
         for name in changed:

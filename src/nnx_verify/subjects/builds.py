@@ -1,6 +1,9 @@
 """The models that laws work on. Building is slow, so a clone stands in where it is as good."""
 
-from collections.abc import Callable
+import ctypes
+import gc
+import platform
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,7 +13,7 @@ from flax import nnx
 
 from nnx_verify.assertions import Problems, differences
 from nnx_verify.flax_api import is_object, is_variable, read_raw, write_raw
-from nnx_verify.snapshots import is_array
+from nnx_verify.snapshots import is_array, is_key
 from nnx_verify.subjects.contents import (
     contents,
     distinct,
@@ -18,6 +21,7 @@ from nnx_verify.subjects.contents import (
     parts,
     reachable,
     steady_repr,
+    values_of,
     variables,
 )
 from nnx_verify.subjects.subject import Subject
@@ -41,7 +45,18 @@ class Builds:
 
     @cached_property
     def second(self) -> "Comparison":
-        return Comparison(self.made(), self.first)
+        comparison = Comparison(self.made(), self.first)
+        self.free_memory()
+        return comparison
+
+    def free_memory(self) -> None:
+        """A dropped model sits in a reference cycle, and glibc keeps what each thread has freed."""
+        built = values_of(contents(self.first)) if "first" in vars(self) else {}
+        if (size := bytes_in(built.values())) > 2**26:
+            if bytes_in(jax.live_arrays()) > 2.5 * size:
+                gc.collect()
+            if platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)
 
     def new(self, seed_offset: int = 0, factory: Callable[[Any], Any] | None = None) -> Any:
         """A model straight from its factory."""
@@ -80,6 +95,10 @@ class Builds:
     def unrelated(self) -> Any:
         """A model that has nothing of this seed, for state to be loaded into."""
         return nnx.clone(self.reseeded) if self.second.is_like_a_clone else self.new(seed_offset=1)
+
+
+def bytes_in(arrays: Iterable[Any]) -> int:
+    return sum(x.nbytes for x in arrays if not is_key(x))
 
 
 def filled(model: Any, values: dict[str, Any]) -> Any:

@@ -54,7 +54,7 @@ class EagerCalls:
         """None if the model needs concrete values. Results are named "number of the call:path"."""
 
         def calls(model: Any, inputs: Sequence[Arrays]) -> dict[str, Any]:
-            results = {}
+            results: dict[str, Any] = {}
             for number, arrays in enumerate(inputs):
                 with jax.named_scope(f"call {number}"):
                     found = self.call(model, arrays) | values_of(contents(model))
@@ -68,7 +68,8 @@ class EagerCalls:
     @cached_property
     def rounding(self) -> Rounding | None:
         with suppress(Exception):
-            return self.origin.program and self.origin.program.rounding(self.inputs)
+            if self.origin.program:
+                return self.origin.program.rounding(self.inputs)
         return None
 
     def near(

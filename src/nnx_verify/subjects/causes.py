@@ -98,7 +98,7 @@ BY_LAW = {
         "leaves a submodule out. Pass the flag to that one call, or use a view."
     ),
     "updates_are_kept": (
-        "the module is called as a copy: one from nnx.merge or nnx.clone, or an argument of a plain "
+        "the module is called as a copy: one from nnx.merge or nnx.clone, or an argument of a "
         "JAX transform. Use the NNX transform, or write the new state back with nnx.update."
     ),
     "randomness_is_fresh": (
@@ -134,7 +134,7 @@ BY_LAW = {
         "Where float32 is meant, ask for it with `astype` or the layer's `dtype`, and cast back."
     ),
     "gradients_are_exact": "a custom derivative rule is wrong, or a stop_gradient drops a term.",
-    "sharded_equals_unsharded": "code under shard_map lacks a collective, or counts only its own shard.",
+    "sharded_equals_unsharded": "code under shard_map lacks a collective, or sees only its shard.",
     "arrays_lie_as_annotated": (
         "the array was replaced or placed after it was annotated, or was stacked without a name "
         "for the new axis."

@@ -43,8 +43,9 @@ def through_orbax(arrays: Mapping[str, Any]) -> dict[str, Any]:
     import orbax.checkpoint as ocp  # slow to import
 
     require_arrays(arrays)
-    # Orbax refuses an empty tree and an empty array.
-    filled = {p: on_host(frozen(x)) for p, x in arrays.items() if np.size(x)}
+    # It refuses an empty tree and an empty array. Of large arrays, one of each kind will do.
+    kinds = {signature(x) if np.size(x) > 2**16 else p: p for p, x in arrays.items() if np.size(x)}
+    filled = {path: on_host(frozen(arrays[path])) for path in kinds.values()}
     if not filled:
         return dict(arrays)
     with TemporaryDirectory() as folder, ocp.StandardCheckpointer() as checkpointer:

@@ -141,7 +141,7 @@ class SubjectLaw:
     def search(self, judge: Judge, options: Options) -> Failure[Arguments] | None:
         specimens = specimens_of(self.checks, options)
         failure = specimens.failure(lambda specimen: judge({"specimen": specimen}), self.inputs)
-        return failure and Failure({"inputs": failure.case}, failure.error)
+        return Failure({"inputs": failure.case}, failure.error) if failure else None
 
     def select(self, node: str | None = None) -> None:
         self.node = node
@@ -178,6 +178,7 @@ class SubjectLaw:
     def outcome(self, options: Options) -> Outcome:
         if options not in self.outcomes:
             self.outcomes[options] = self.told(options)
+            specimens_of(self.checks, options).without_inputs.builds.free_memory()
         return self.outcomes[options]
 
     def told(self, options: Options) -> Outcome:

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_loader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -50,7 +50,7 @@ def load(path: Path) -> ModuleType:
         sys.path.append(str(path.parent))
         name = f"{import_module('.'.join(path.parent.relative_to(root).parts)).__name__}.{name}"
     loader = SourceFileLoader(name, str(path))
-    spec = spec_from_loader(name, loader)
+    spec = spec_from_file_location(name, path, loader=loader)
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     loader.exec_module(module)

@@ -9,8 +9,9 @@ from flax import nnx
 
 from nnx_verify.snapshots import is_inexact, on_host
 from nnx_verify.subjects.calls import Arrays
+from nnx_verify.subjects.checkpoints import by_path
 from nnx_verify.subjects.specimen import Specimen
-from nnx_verify.subjects.values import uniform
+from nnx_verify.subjects.values import is_continuous, uniform
 
 
 def loss_weights(outputs: dict[str, Any]) -> dict[str, Any]:
@@ -28,6 +29,19 @@ def loss_of(outputs: dict[str, Any], weights: dict[str, Any]) -> Any:
         for path, weight in weights.items()
     )
     return sum(terms, jnp.zeros(()))
+
+
+def slopes(
+    specimen: Specimen, weights: dict[str, Any], model: Any, arrays: Arrays
+) -> dict[str, Any]:
+    """The gradients of the Params and of the continuous inputs, by path."""
+    free = {n: arrays[n] for n, x in enumerate(specimen.arrays) if is_continuous(x)}
+
+    def loss(model: Any, free: dict[int, Any]) -> Any:
+        return loss_of(specimen.run(model, [free.get(n, x) for n, x in enumerate(arrays)]), weights)
+
+    of_params, of_inputs = nnx.grad(loss, argnums=(0, 1))(model, free)
+    return by_path(of_params) | {f"input/{n}": x for n, x in of_inputs.items()}
 
 
 def gradients(specimen: Specimen, model: Any, arrays: Arrays | None = None) -> Any:

@@ -1,7 +1,7 @@
 """Facts about a user's model that a Flax release may change. Each has one cause."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,44 +16,19 @@ from nnx_verify.engine.observation import observe
 from nnx_verify.flax_api import read_raw, write_raw
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding, Impact
-from nnx_verify.rounding import Rounding, computable, unmeasured
-from nnx_verify.snapshots import BLOCK, blocks, is_inexact, on_host
+from nnx_verify.snapshots import is_inexact, on_host
 from nnx_verify.subjects.calls import EagerCalls
-from nnx_verify.subjects.checkpoints import by_path, revived
+from nnx_verify.subjects.checkpoints import revived
 from nnx_verify.subjects.checks import SubjectChecks, specimens_of
-from nnx_verify.subjects.contents import contents, is_numeric, signature, ties, values_of, variables
-from nnx_verify.subjects.gradients import loss_of, loss_weights
+from nnx_verify.subjects.contents import contents, signature, ties, values_of, variables
+from nnx_verify.subjects.digests import Facts, digests, measured, rounded
+from nnx_verify.subjects.gradients import loss_weights, slopes
 from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.specimens import conditions
 from nnx_verify.subjects.values import placed_like, uniform
 
-SAMPLES = 4
 # An array with more entries is recorded as this many sums, each over a run of them.
 MOST_OF_OUTPUT, MOST_OF_STATE = 2**15, 2**7
-ROUNDING_SAMPLES = 12
-Facts = Mapping[str, Any]
-
-
-def digest(x: Any) -> list[Any]:
-    """A few entries, and a weighted sum that moves if any other entry does."""
-    array = on_host(x)
-    flat = array.view(array.real.dtype) if array.dtype.kind == "c" and array.ndim else array.real
-    flat = flat.reshape(-1)
-    number = float if is_inexact(flat) else int
-    if flat.size <= SAMPLES + 1:
-        return [number(value) for value in flat]
-    weights = uniform((min(flat.size, BLOCK),), "digest").astype(float) - 0.5
-    total = sum(
-        np.nan_to_num(part, posinf=0, neginf=0) @ weights[: part.size]
-        for part in (computable(flat[block]) for block in blocks(flat.size))
-    )
-    samples = flat[np.linspace(0, flat.size - 1, SAMPLES).astype(int)]
-    summary = total / math.sqrt(flat.size) if number is float else round(total * 2**16)
-    return [*map(number, samples), number(summary)]
-
-
-def digests(arrays: Facts) -> Facts:
-    return {path: digest(x) for path, x in arrays.items() if is_numeric(x)}
 
 
 def state_paths(specimen: Specimen) -> Facts:
@@ -99,16 +74,9 @@ def outputs(specimen: Specimen) -> Facts:
 def gradients(specimen: Specimen) -> Facts:
     """The gradients of a training call, on weights that are the same in every release."""
     weights = loss_weights(specimen.run(standard(specimen), specimen.arrays))
-    free = [number for number, x in enumerate(specimen.arrays) if is_inexact(x)]
 
     def differentiate(model: Any, arrays: list[Any]) -> dict[str, Any]:
-        def loss(model: Any, chosen: dict[int, Any]) -> Any:
-            return loss_of(
-                specimen.run(model, [chosen.get(n, x) for n, x in enumerate(arrays)]), weights
-            )
-
-        of_params, of_inputs = nnx.grad(loss, argnums=(0, 1))(model, {n: arrays[n] for n in free})
-        found = by_path(of_params) | {f"input/{n}": x for n, x in of_inputs.items()}
+        found = slopes(specimen, weights, model, arrays)
         return {f"gradient of {path}": x for path, x in found.items()}
 
     calls = EagerCalls(
@@ -137,34 +105,6 @@ def placement(specimen: Specimen) -> Facts:
     model = specimen.builds.new()
     arrays = values_of(contents(model, without=nnx.RngState)) | specimen.run(model, specimen.arrays)
     return {path: split for path, x in arrays.items() if (split := axes(x))}
-
-
-def measured(calls: EagerCalls, arrays: Facts, most: int) -> dict[str, Near]:
-    """Every entry of these results of a call, with how far rounding can move it."""
-    values = {path: summary(x, most) for path, x in arrays.items()}
-    if not (values and calls.rounding):
-        return {path: Near(x, unmeasured(x).allowance) for path, x in values.items()}
-    evaluate = calls.rounding.evaluate
-
-    def summaries(compute: Any) -> Facts:
-        results = evaluate(compute)
-        return {path: summary(results.get(f"0:{path}", x), most) for path, x in arrays.items()}
-
-    rounding = Rounding(summaries, decides=False)
-    for _ in range(ROUNDING_SAMPLES):
-        rounding.sample()
-    return {path: Near(x, rounding.allowance(path, x)) for path, x in values.items()}
-
-
-def summary(x: Any, most: int) -> np.ndarray:
-    flat = computable(x).reshape(-1)
-    flat = np.concatenate([flat.real, flat.imag]) if flat.dtype.kind == "c" else flat
-    if flat.size <= most:
-        return flat
-    # The logarithm keeps a mask's large entries from drowning their neighbours.
-    terms = np.nan_to_num(np.arcsinh(flat.astype(np.float32)), nan=99, posinf=98, neginf=-98)
-    terms *= 0.5 + uniform(flat.shape, "summary")
-    return np.add.reduceat(terms, np.arange(most) * flat.size // most, dtype=float)
 
 
 def standard(specimen: Specimen) -> Any:
@@ -217,11 +157,8 @@ class SubjectObservation:
 
         def facts() -> Facts:
             found = self.facts(options)
-            for aspect, x in found.items():
-                if isinstance(x, Near):
-                    allowance[aspect] = [
-                        float(f"{min(each, 1e38):.2g}") for each in x.allowance.flat
-                    ]
+            near = {aspect: x for aspect, x in found.items() if isinstance(x, Near)}
+            allowance.update({aspect: rounded(x.allowance) for aspect, x in near.items()})
             return found
 
         observed = {"": observe(facts, {})}

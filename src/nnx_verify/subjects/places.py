@@ -24,6 +24,7 @@ from nnx_verify.subjects.programs import submodule_of
 from nnx_verify.subjects.watching import watching
 
 LIBRARIES = ("flax", "jax", "jaxlib", "numpy", "optax", "orbax", "hypothesis", "_pytest", "pluggy")
+HOMES = (Path(flax.__file__).parent, Path(jax.__file__).parent, Path(__file__).parents[1])
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,8 @@ class Line:
     number: int
 
     def __str__(self) -> str:
-        name = (
-            os.path.relpath(self.file) if Path(self.file).is_relative_to(Path.cwd()) else self.file
-        )
+        is_here = Path(self.file).is_relative_to(Path.cwd())
+        name = os.path.relpath(self.file) if is_here else self.file
         return f"{name}:{self.number}: {linecache.getline(self.file, self.number).strip()}"
 
 
@@ -52,18 +52,11 @@ def fault_at(node: Node, problem: str, when: str = "") -> Fault:
 
 def is_users_file(file: str) -> bool:
     path = Path(file)
-    homes = [Path(module.__file__ or "").parent for module in (flax, jax)] + [
-        Path(__file__).parents[1]
-    ]
-    if (
-        "site-packages" in path.parts
-        and path.parts[path.parts.index("site-packages") + 1] in LIBRARIES
-    ):
-        return False
-    is_standard = (
-        path.is_relative_to(sysconfig.get_path("stdlib")) and "site-packages" not in path.parts
-    )
-    return not (is_standard or file.startswith("<frozen") or any(map(path.is_relative_to, homes)))
+    if "site-packages" in path.parts:
+        is_library = path.parts[path.parts.index("site-packages") + 1] in LIBRARIES
+    else:
+        is_library = path.is_relative_to(sysconfig.get_path("stdlib"))
+    return not (is_library or file.startswith("<frozen") or any(map(path.is_relative_to, HOMES)))
 
 
 def first_of_users(lines: Iterable[Line]) -> Line | None:
@@ -79,8 +72,8 @@ def line_of(node: Node) -> Line | None:
 
 
 def line_that_raised(error: BaseException) -> Line | None:
-    frames = reversed(traceback.extract_tb(error.__traceback__))
-    return first_of_users(Line(each.filename, each.lineno or 0) for each in frames)
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return first_of_users(Line(frame.f_code.co_filename, number) for frame, number in frames)
 
 
 def line_that_defines(function: Any) -> Line | None:

@@ -28,6 +28,14 @@ class Flow:
     nodes: list[Node]
     results: dict[str, Node]
 
+    @property
+    def outputs(self) -> list[Node]:
+        return self.named("output")
+
+    def named(self, start: str) -> list[Node]:
+        """The results of any call whose paths start so."""
+        return [x for name, x in self.results.items() if name.partition(":")[2].startswith(start)]
+
     @cached_property
     def live(self) -> list[Node]:
         needed = ancestors(self.results.values())

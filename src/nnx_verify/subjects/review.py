@@ -1,4 +1,4 @@
-"""A failure as a review comment: what is wrong, in which submodule, and on which of the user's lines."""
+"""A failure as a review comment: what is wrong, in which submodule, and on which line."""
 
 from collections.abc import Callable
 from contextlib import suppress

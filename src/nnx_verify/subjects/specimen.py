@@ -10,12 +10,13 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nnx_verify.assertions import CannotTell
-from nnx_verify.flax_api import is_object, is_variable
+from nnx_verify.assertions import CannotTell, differences
+from nnx_verify.engine.runtime import jax_settings
+from nnx_verify.flax_api import is_object, is_variable, read_raw, write_raw
 from nnx_verify.snapshots import is_array
 from nnx_verify.subjects.builds import Builds
 from nnx_verify.subjects.calls import Arrays, Call, EagerCalls
-from nnx_verify.subjects.contents import anywhere, is_numeric, numbers_in, signature
+from nnx_verify.subjects.contents import anywhere, is_numeric, numbers_in, signature, variables
 from nnx_verify.subjects.programs import Flow
 from nnx_verify.subjects.subject import Subject
 from nnx_verify.subjects.values import varied
@@ -27,6 +28,11 @@ def is_stateful(x: Any) -> bool:
 
 def is_traced(x: Any) -> bool:
     return is_array(x) and is_numeric(x)
+
+
+def is_copy(new: Any, old: Any) -> bool:
+    is_large = isinstance(new, jax.Array) and isinstance(old, jax.Array) and new.size > 2**16
+    return is_large and new.sharding == old.sharding and not differences(new, old)
 
 
 @dataclass
@@ -93,7 +99,13 @@ class Specimen:
             return self.run(model, arrays)
 
         self.compiled.jitted = self.compiled.jitted or nnx.jit(run)
-        return self.compiled.jitted(model, arrays)
+        before = [(param, read_raw(param)) for param in variables(model, nnx.Param).values()]
+        with jax_settings({"jax_disable_most_optimizations": True}):
+            outputs = self.compiled.jitted(model, arrays)
+        for param, old in before:  # jit hands back a copy of each, which would double the memory
+            if is_copy(read_raw(param), old):
+                write_raw(param, old)
+        return outputs
 
     def run_compiled(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """One unoptimised compilation costs a fraction of one for each operation."""

@@ -8,6 +8,8 @@ from typing import Any
 
 from flax import nnx
 
+from nnx_verify.subjects.contents import is_under
+
 Factory = Callable[[Any], Any]
 
 
@@ -93,3 +95,6 @@ class Subject:
     train_step: Callable[..., Any] | None = None
     save: Callable[[Any, Any, Path], object] | None = None
     load: Callable[[Any, Any, Path], Any] | None = None
+
+    def is_untrained(self, path: str) -> bool:
+        return any(is_under(path, each) for each in self.untrained)

@@ -9,8 +9,8 @@ import numpy as np
 
 from nnx_verify.flax_api import read_raw, write_raw
 from nnx_verify.rounding import computable, is_discrete
-from nnx_verify.snapshots import blocks, is_inexact, is_key, on_host
-from nnx_verify.subjects.contents import is_numeric, signature, variables
+from nnx_verify.snapshots import BLOCK, blocks, is_inexact, is_key, on_host
+from nnx_verify.subjects.contents import anywhere, is_numeric, signature, variables
 
 
 def placed_like(old: Any, values: np.ndarray) -> Any:
@@ -35,18 +35,19 @@ def perturbed(x: Any, amount: float, label: str) -> Any:
     """Values that leave no branch shut. Each keeps its sign, and none but a tiny one grows."""
     if not (amount and is_inexact(x)):
         return x
-    old, new = computable(x).reshape(-1), uniform(x.shape, label).reshape(-1)
+    old, chance = computable(x).reshape(-1), uniform((min(x.size, BLOCK),), label)
     usual = 2 * amount / math.sqrt(math.prod(x.shape[:-1]) or 1)
-    if not old.any():
-        return placed_like(x, ((new - 0.5) * 2 * usual).reshape(x.shape).astype(x.dtype))
-    if np.isrealobj(old) and old[0] < -4 and (old == old[0]).all():  # a logit or a logarithm
-        old = np.full_like(old, -2)
-    new = new.astype(old.dtype, copy=False)
+    if np.isrealobj(old) and (old[:1] < -4).all() and (old == old[:1]).all():
+        old = np.full_like(old, -2)  # a logit or a logarithm
+    new, is_blank = np.empty(x.size, x.dtype), not anywhere(np.abs, old)
     for block in blocks(old.size):
-        part = old[block]
-        opened = np.where(np.abs(part) < usual / 8, np.sign(part) * usual, part)
-        new[block] = opened * (1 - amount * new[block])
-    return placed_like(x, new.reshape(x.shape).astype(x.dtype, copy=False))
+        part, shift = old[block], chance[: old[block].size]
+        if is_blank:
+            new[block] = (shift - 0.5) * 2 * usual
+        else:
+            opened = np.where(np.abs(part) < usual / 8, np.sign(part) * usual, part)
+            new[block] = opened * (1 - amount * shift)
+    return placed_like(x, new.reshape(x.shape))
 
 
 def is_continuous(x: Any) -> bool:

@@ -47,7 +47,7 @@ class Symptom:
     @property
     def expected_here(self) -> bool:
         here = [
-            (self.releases, FLAX),
+            (self.releases, str(FLAX)),
             (self.python, platform.python_version().rstrip("+")),
             (self.jax, jax.__version__),
         ]

@@ -15,8 +15,6 @@ is fixed. This page is generated from `src/nnx_verify/engine/known_failures/` by
 confirmed by running it, but only those with a link are known to have been reported
 upstream.
 
-## In today's Flax
-
 Each reproduction raises because of its bug, given these imports:
 
 ```python
@@ -42,11 +40,21 @@ def linked(bug: dict[str, Any]) -> str:
     return str(bug["summary"] + (f" ([upstream]({bug['link']}))" if "link" in bug else ""))
 
 
+def is_silent(bug: dict[str, Any]) -> bool:
+    return any("predicts" in symptom for symptom in bug["symptoms"])
+
+
+def section(name: str, bug: dict[str, Any]) -> str:
+    fields = {"releases": "Releases", "python": "Python", "jax": "JAX"}
+    where = " ".join(f"{label}: `{bug[key]}`." for key, label in fields.items() if key in bug)
+    return f"### {name}\n\n{linked(bug)} {where}\n\n```python\n{bug['reproduction'].strip()}\n```\n"
+
+
 def page() -> str:
     parts = [HEAD]
-    for name, bug in unfixed().items():
-        code = f"```python\n{bug['reproduction'].strip()}\n```"
-        parts.append(f"### {name}\n\n{linked(bug)} Releases: `{bug['releases']}`.\n\n{code}\n")
+    for title, silent in [("Silent wrong results", True), ("Errors", False)]:
+        parts.append(f"## {title}\n")
+        parts += [section(*each) for each in unfixed().items() if is_silent(each[1]) == silent]
     rows = [
         f"| {name} | `{bug['releases']}` | {linked(bug)} |"
         for name, bug in sorted(bugs().items())

@@ -60,6 +60,8 @@ def twin_output(case: LayerCase, weights: Weights, arrays: Any) -> Any:
     if case.name == "BatchNorm":
         twin = twin.clone(use_running_average=None)
         keywords["use_running_average"] = case.get("use_running_average", False)
+    if case.name == "MultiHeadAttention" and "deterministic" in keywords:
+        twin = twin.clone(deterministic=None)  # Linen takes it once
     if case.name == "SpectralNorm":
         keywords["update_stats"] = case.get("update_stats", True)
     variables = twin_variables(case, weights)

@@ -6,7 +6,9 @@ from functools import partial, update_wrapper
 from nnx_verify.subjects.laws import (
     building,
     copies,
+    derivatives,
     hints,
+    learning,
     loops,
     modes,
     placement,
@@ -55,7 +57,7 @@ GENERAL: list[ModuleLaw] = [
     modes.updates_are_kept,
     randomness.randomness_is_fresh,
     randomness.layers_start_different,
-    training.every_param_trains,
+    learning.every_param_trains,
     precision.keeps_needed_precision,
     hints.facts_are_declared,
 ]
@@ -66,7 +68,7 @@ OPT_IN: dict[ModuleLaw, str] = {
     positions.padding_reaches_nothing: "real_positions",
     positions.rows_are_independent: "independent_rows",
     precision.computes_in_its_dtype: "dtype",
-    training.gradients_are_exact: "exact_gradients",
+    derivatives.gradients_are_exact: "exact_gradients",
     placement.sharded_equals_unsharded: "mesh",
     placement.arrays_lie_as_annotated: "mesh",
     loops.training_step_does_not_retrace: "train_step",
@@ -92,8 +94,8 @@ NEED_NO_INPUTS = {
 }
 # A strategy's simplest inputs are all zeros, on which nothing trains and a loss need not fall.
 NEED_USUAL_INPUTS = {
-    training.every_param_trains,
-    training.gradients_are_exact,
+    learning.every_param_trains,
+    derivatives.gradients_are_exact,
     precision.keeps_needed_precision,
     hints.facts_are_declared,
     loops.training_step_lowers_the_loss,

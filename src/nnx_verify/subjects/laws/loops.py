@@ -16,7 +16,6 @@ from nnx_verify.subjects.contents import (
     Contents,
     as_contents,
     contents,
-    is_under,
     numbers_in,
     values_of,
 )
@@ -28,16 +27,17 @@ COMPILING = "/jax/core/compile/jaxpr_to_mlir_module_duration"
 compilations: list[int] = []  # JAX has no public way to remove a listener, so one serves all
 
 
+def copied(state: Any) -> Any:
+    return jax.tree.map(lambda x: x.copy() if isinstance(x, jax.Array) else x, state)
+
+
 class Training:
     """A model and its optimizer. With no `train_step`, a step is a call."""
 
     def __init__(self, specimen: Specimen, model: Any) -> None:
         self.specimen, self.subject = specimen, specimen.subject
         # A step may donate its arrays, and clones share theirs.
-        nnx.update(
-            model,
-            jax.tree.map(lambda x: x.copy() if isinstance(x, jax.Array) else x, nnx.state(model)),
-        )
+        nnx.update(model, copied(nnx.state(model)))
         self.model = model
         self.optimizer = self.subject.optimizer(model) if self.subject.optimizer else None
 
@@ -87,15 +87,13 @@ def training_step_lowers_the_loss(specimen: Specimen) -> None:
     for step in range(STEPS):
         trained.append(training.loss())
         # The control gets the same random draws, and its first weights back before each step.
-        nnx.update(
-            control.model,
-            jax.tree.map(lambda x: x.copy(), nnx.state(specimen.builds.first, nnx.Param)),
-        )
+        nnx.update(control.model, copied(nnx.state(specimen.builds.first, nnx.Param)))
         untrained.append(control.loss())
         if step >= 2 and np.isfinite(trained).all() and np.less(trained, untrained)[-3:].all():
             return
-    if not np.mean(trained[-10:]) < np.mean(untrained[-10:]):
-        problem = f"after {STEPS} steps the loss is {np.mean(trained[-10:]):.6g}, and with no training {np.mean(untrained[-10:]):.6g}"
+    reached, unaided = np.mean(trained[-10:]), np.mean(untrained[-10:])
+    if not reached < unaided:
+        problem = f"after {STEPS} steps the loss is {reached:.6g}; with no training, {unaided:.6g}"
         raise Fault({"": problem}, "", line_that_defines(specimen.subject.train_step))
 
 
@@ -106,7 +104,7 @@ def training_step_leaves_frozen_weights_alone(specimen: Specimen) -> None:
     before = {
         path: leaf
         for path, leaf in contents(nnx.state(specimen.fresh(), nnx.Param)).items()
-        if path not in chosen or any(is_under(path, each) for each in specimen.subject.untrained)
+        if path not in chosen or specimen.subject.is_untrained(path)
     }
     for _ in range(3):
         training.step()

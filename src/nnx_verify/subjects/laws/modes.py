@@ -24,6 +24,7 @@ from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.subject import switch_to_eval
 
 FLAGS = ("deterministic", "use_running_average")
+WRAPPERS = tuple(getattr(nnx, x) for x in ("WeightNorm", "SpectralNorm") if hasattr(nnx, x))
 
 
 def call_leaves_params_alone(specimen: Specimen) -> None:
@@ -37,34 +38,22 @@ def call_leaves_params_alone(specimen: Specimen) -> None:
 
 def assert_unchanged(model: Any, after: Contents, before: Contents, when: str) -> None:
     """But for the kernels that WeightNorm and SpectralNorm are documented to rescale in place."""
-    for at, module in reachable(model):
-        for path in (
-            differences(after, before).keys() & before.keys() & after.keys()
-            if is_wrapper(module)
-            else ()
-        ):
+    wrappers = {at: x for at, x in reachable(model) if isinstance(x, WRAPPERS)}
+    for path in differences(after, before).keys() & before.keys() & after.keys():
+        for at, wrapper in wrappers.items():
+            axes = getattr(wrapper, "feature_axes", None)
             is_wrapped = is_under(path, f"{at}/layer_instance".lstrip("/"))
-            if is_wrapped and is_rescaled(
-                after[path].value, before[path].value, getattr(module, "feature_axes", None)
-            ):
+            if is_wrapped and is_rescaled(after[path].value, before[path].value, axes):
                 before = before | {path: after[path]}
     assert_same(after, before, when)
-
-
-def is_wrapper(module: Any) -> bool:
-    return isinstance(
-        module,
-        tuple(getattr(nnx, name) for name in ("WeightNorm", "SpectralNorm") if hasattr(nnx, name)),
-    )
 
 
 def is_rescaled(new: Any, old: Any, feature_axes: Any) -> bool:
     """Whether each feature's weights were multiplied by one number."""
     if (new.shape, new.dtype) != (old.shape, old.dtype):
         return False
-    kept = np.atleast_1d(() if feature_axes is None else feature_axes).astype(int) % max(
-        old.ndim, 1
-    )
+    named = np.atleast_1d(() if feature_axes is None else feature_axes).astype(int)
+    kept = named % max(old.ndim, 1)
     others = tuple(axis for axis in range(old.ndim) if axis not in kept)
     step, new, old = epsilon(old.dtype), computable(new), computable(old)
     factor = (new * old).sum(others, keepdims=True) / (old * old).sum(others, keepdims=True)
@@ -97,11 +86,8 @@ def modes_stick(specimen: Specimen) -> None:
         model = specimen.in_eval()
         model.train()
         training = flags_of(model)
-        assert_same(
-            training,
-            training | {p: x for p, x in built.items() if x is False},
-            "train() misses a submodule",
-        )
+        off = {path: x for path, x in built.items() if x is False}
+        assert_same(training, training | off, "train() misses a submodule")
         with suppress(ValueError):  # a model that was built for inference may have no stream
             specimen.run(model, specimen.arrays)
         assert_same(flags_of(model), training, "a call undoes train()")
@@ -136,14 +122,10 @@ def updates_are_kept(specimen: Specimen) -> None:
             marks.setdefault(mark_of(node), []).append(node)
     if not marks:
         return
-    returned = [
-        x for name, x in flow.results.items() if name.partition(":")[2].startswith("output")
-    ]
-    as_it_is = ancestors(returned, lambda node: node.name in MOVES | {"scan", "cond"})
+    as_it_is = ancestors(flow.outputs, lambda node: node.name in MOVES | {"scan", "cond"})
     for mark, nodes in marks.items():
         how, _, path = mark.partition(":")
-        held = [x for name, x in flow.results.items() if name.partition(":")[2].startswith(path)]
-        kept = set(flow.live) if how == SOWN else as_it_is | ancestors(held)
+        kept = set(flow.live) if how == SOWN else as_it_is | ancestors(flow.named(path))
         # A copy may fill a cache of its own, step by step, as a sampling loop does.
         is_scratch = (
             path in variables(model, nnx.Cache)
@@ -152,6 +134,5 @@ def updates_are_kept(specimen: Specimen) -> None:
         )
         if kept.isdisjoint(nodes) and not is_scratch:
             problem = f"it is {how} of the module, which is thrown away, so the model never gets it"
-            raise Fault(
-                {path: problem}, "", fault_at(nodes[0], "").line or line_that_sets(model, path)
-            )
+            line = fault_at(nodes[0], "").line or line_that_sets(model, path)
+            raise Fault({path: problem}, "", line)

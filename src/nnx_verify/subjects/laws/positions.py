@@ -76,7 +76,7 @@ def no_output_looks_ahead(specimen: Specimen) -> None:
             return None
         return along(np.arange(length) < cut, shape, own)
 
-    cuts = np.unique(np.linspace(1, length - 1, MOST_CUTS).astype(int)) if length > 1 else []
+    cuts = np.unique(np.linspace(1, length - 1, MOST_CUTS * (length > 1)).astype(int))
     compared = [
         assert_unmoved(
             calls, arrays, partial(protected, cut), f"when positions from {cut} on change"
@@ -132,7 +132,7 @@ def layouts(specimen: Specimen) -> Iterator[Arrays]:
 
 
 def padding_reaches_nothing(specimen: Specimen) -> None:
-    """Padding, whatever it holds and wherever it lies, reaches no real position or pooled output."""
+    """Padding, whatever it holds and wherever it lies, reaches no real or pooled output."""
     real = real_in(specimen, specimen.arrays)
     if real.all() or not real.any():
         raise NothingToCheck("the inputs need both real positions and padding.")

@@ -46,11 +46,8 @@ def assert_statistics_are_wide(specimen: Specimen) -> None:
                 x for node in before if node.name not in ARITHMETIC for x in node.operands
             )
             if any(node.label == path for node in direct - indirect):
-                reject(
-                    {
-                        path: f"this running value is kept in {new.value.dtype}, whose precision loses small updates; it needs float32"
-                    }
-                )
+                problem = f"is kept in {new.value.dtype}, whose precision loses small updates"
+                reject({path: f"this running value {problem}; it needs float32"})
 
 
 def lost_positions(specimen: Specimen) -> Iterator[tuple[Node, str]]:
@@ -63,27 +60,25 @@ def lost_positions(specimen: Specimen) -> Iterator[tuple[Node, str]]:
     for node in specimen.flow.live:
         if any(map(is_learnt, node.operands)):
             learnt.add(node)
-        elif (
-            node.name in ("sin", "cos")
-            and np.abs(computable(node.operands[0].value)).max(initial=0) > 4
-        ):
-            rounded = [
-                x for x in ancestors(node.operands) if is_half(x) and not is_discrete(x.value)
-            ]
-            if rounded:
-                yield (
-                    node,
-                    f"the angles of the positions are rounded to the precision of {rounded[0].value.dtype}",
-                )
-        elif (
-            node.name in ("iota", "convert_element_type") and is_half(node) and node.value.size > 1
-        ):
-            exact = np.unique(widened(node.operation, [x.value for x in node.operands], np.float32))  # type: ignore[arg-type]
-            if (np.diff(exact) == 1).all() and len(np.unique(computable(node.value))) < len(exact):
-                yield (
-                    node,
-                    f"neighbouring positions become equal in the precision of {node.value.dtype}",
-                )
+        elif dtype := rounded_angle(node):
+            yield node, f"the angles of the positions are rounded to the precision of {dtype}"
+        elif merges_neighbours(node):
+            yield node, f"neighbouring positions become equal in {node.value.dtype}"
+
+
+def rounded_angle(node: Node) -> str | None:
+    """The narrow type behind the sine or cosine of a large angle, if there is one."""
+    if node.name not in ("sin", "cos") or not (abs(computable(node.operands[0].value)) > 4).any():
+        return None
+    behind = (x.value for x in ancestors(node.operands) if is_half(x))
+    return next((x.dtype.name for x in behind if not is_discrete(x)), None)
+
+
+def merges_neighbours(node: Node) -> bool:
+    if not (node.operation and node.name in ("iota", "convert_element_type") and is_half(node)):
+        return False
+    exact = np.unique(widened(node.operation, [x.value for x in node.operands], np.float32))
+    return bool((np.diff(exact) == 1).all()) and len(np.unique(computable(node.value))) < len(exact)
 
 
 def wider_twin(specimen: Specimen) -> Flow:
@@ -113,10 +108,8 @@ def lost_against_twin(specimen: Specimen) -> Iterator[tuple[Node, str]]:
         operands = loop_inputs(node) if node.label in ("carry", "stack") else node.operands
         given = max([epsilon(node.value.dtype) / 4, *(errors.get(x, 0) for x in operands)])
         if errors[node] > JUMP * given:
-            yield (
-                node,
-                f"in half precision, {node.name} is off by {min(errors[node], 9.99):.0%} from a float32 twin with the same weights",
-            )
+            gap = f"{min(errors[node], 9.99):.0%} from a float32 twin with the same weights"
+            yield node, f"in half precision, {node.name} is off by {gap}"
 
 
 def loop_inputs(node: Node) -> list[Node]:

@@ -11,17 +11,17 @@ import numpy as np
 from flax import nnx
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from nnx_verify.assertions import reject
+from nnx_verify.assertions import NothingToCheck, reject
 from nnx_verify.dataflow import Node, ancestors, equations, opened
 from nnx_verify.rounding import computable
 from nnx_verify.snapshots import is_inexact, is_key, on_host
 from nnx_verify.subjects.checkpoints import by_path
-from nnx_verify.subjects.contents import distinct, is_under, variables
 from nnx_verify.subjects.places import fault_at, line_of
 from nnx_verify.subjects.programs import submodule_of
 from nnx_verify.subjects.specimen import Specimen, is_stateful
 
 DRAWS = ("random_bits", "random_gamma")
+STALE = "each call draws from the same random key, so its noise or dropout mask never changes"
 
 
 def randomness_is_fresh(specimen: Specimen) -> None:
@@ -33,10 +33,7 @@ def randomness_is_fresh(specimen: Specimen) -> None:
         for earlier in (seen[key] for key in keys if key in seen):
             if call_of(earlier) != call_of(draw):
                 if not is_callers(specimen, draw):
-                    raise fault_at(
-                        draw,
-                        "each call draws from the same random key, so its noise or dropout mask never changes",
-                    )
+                    raise fault_at(draw, STALE)
             elif not is_one_draw(earlier, draw):
                 other = f"{submodule_of(earlier) or 'the model'} ({line_of(earlier)})"
                 raise fault_at(draw, f"this draws from the same random key as {other}")
@@ -64,51 +61,40 @@ def is_callers(specimen: Specimen, draw: Node) -> bool:
     if seeds or any(node.label and not node.operation for node in sources):
         return any(submodule_of(seed) is None for seed in seeds)
     call = specimen.subject.call
-    held = (
-        [*getclosurevars(call).nonlocals.values(), *getclosurevars(call).globals.values()]
-        if isfunction(call)
-        else []
-    )
+    seen = getclosurevars(call) if isfunction(call) else None
+    held = [*seen.nonlocals.values(), *seen.globals.values()] if seen else []
     held += [*getattr(call, "keywords", {}).values(), *specimen.parts]
     return any(is_stateful(x) or is_key(x) or getattr(x, "dtype", None) == np.uint32 for x in held)
 
 
 def layers_start_different(specimen: Specimen) -> None:
     """No two randomly initialised arrays, or layers of a stack, start from the same draw."""
-    model, untrained = specimen.builds.first, specimen.subject.untrained
-    params = distinct(variables(model, nnx.Param))
     arrays = {
         path: x
-        for path, x in by_path(nnx.state(model, nnx.Param)).items()
-        if is_inexact(x) and x.size >= 4 and not any(is_under(path, each) for each in untrained)
+        for path, x in by_path(nnx.state(specimen.builds.first, nnx.Param)).items()
+        if is_inexact(x) and x.size >= 4 and not specimen.subject.is_untrained(path)
     }
-    problems = dict(repeats(arrays)) if params else {}
-    reject({path: why for path, why in problems.items() if is_random(specimen, path)})
+    if not arrays:
+        raise NothingToCheck("the model has no Param of four entries or more.")
+    reject({path: why for path, why in repeats(arrays) if is_random(specimen, path)})
 
 
 def repeats(arrays: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    alike = defaultdict(list)
+    """One key gives arrays of other sizes the same first entries, in another scale."""
+    by_signs: dict[bytes, dict[str, np.ndarray]] = defaultdict(dict)
     for path, x in arrays.items():
         whole = on_host(x)
         start = computable(whole.reshape(-1)[:16])
-        if len(np.unique(start)) > len(start) / 2:
-            # One key gives arrays of other sizes the same entries, in another scale.
-            for other, values in alike[np.sign(start).tobytes()]:
-                if np.allclose(
-                    start * np.abs(values).max(),
-                    values * np.abs(start).max(),
-                    2e-2 if x.itemsize < 4 and len(start) > 8 else 1e-5,
-                    0,
-                ):
-                    yield path, f"it is initialised from the same random draw as {other}"
-            alike[np.sign(start).tobytes()].append((path, start))
-            if (
-                x.ndim > 1
-                and len(x) > 1
-                and whole[0].size >= 4
-                and np.array_equal(whole[0], whole[-1])
-            ):
-                yield path, "the layers of this stack are initialised from the same random draw"
+        if len(np.unique(start)) <= len(start) / 2:
+            continue
+        start, alike = start / np.abs(start).max(), by_signs[np.sign(start).tobytes()]
+        rtol = 2e-2 if x.itemsize < 4 and len(start) > 8 else 1e-5
+        for other in (other for other in alike if np.allclose(start, alike[other], rtol, 0)):
+            yield path, f"it is initialised from the same random draw as {other}"
+        alike[path] = start
+        is_stack = x.ndim > 1 and len(x) > 1 and whole[0].size >= 4
+        if is_stack and np.array_equal(whole[0], whole[-1]):
+            yield path, "the layers of this stack are initialised from the same random draw"
 
 
 def is_random(specimen: Specimen, path: str) -> bool:

@@ -106,8 +106,7 @@ def repeated_calls_do_not_retrace(specimen: Specimen) -> None:
 
 def no_tracer_leaks(specimen: Specimen) -> None:
     """Tracing a call leaves no tracer behind, in the model or anywhere else."""
-    model = specimen.fresh()
-    graphdef, state = nnx.split(model)
+    graphdef, state = nnx.split(specimen.fresh())
     with jax.checking_leaks():
         jax.eval_shape(
             lambda state, arrays: specimen.run(nnx.merge(graphdef, state), arrays),
