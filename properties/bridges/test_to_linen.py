@@ -110,7 +110,8 @@ def test_boxes_follow_lifted_axes(index: int) -> None:
         boxes.append(linen.Partitioned(sample(), ("columns",)))
         for change in (meta.add_axis, meta.remove_axis):
             boxes = change(boxes, index, named)
-            assert_same(*(tuple(linen.get_partition_spec(box)) for box in boxes))
+            bridged, native = (tuple(linen.get_partition_spec(box)) for box in boxes)
+            assert_same(bridged, native)
 
 
 @law(nnx_nets(), flags(), examples=4, needs=["nnx.bridge.to_linen(metadata_fn)"])

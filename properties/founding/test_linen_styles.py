@@ -23,7 +23,7 @@ STYLES = ["setup", "compact"]
 def test_styles_agree(case: TwoStyles) -> None:
     """With one key, both styles give the same parameter tree and the same predictions."""
     trees = [case.init(style) for style in STYLES]
-    assert_same(*trees)
+    assert_same(trees[0], trees[1])
     assert_same(*(case.model(s).apply(t, case.input) for s, t in zip(STYLES, trees, strict=True)))
 
 

@@ -45,7 +45,7 @@ def test_only_the_first_layer_sees_the_input_width(
     states = [snapshot(nnx.state(c.build())) for c in (case, replace(case, x=other))]
     kernels = [state.pop(("linear1", "kernel")).value for state in states]
     assert [len(kernel) for kernel in kernels] == [len(case.x), len(other)]
-    assert_same(*states)
+    assert_same(states[0], states[1])
 
 
 @law(optional_layers())

@@ -47,7 +47,7 @@ def resolve(requirements: Sequence[str], minor: int, *options: str, failure: str
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as folder:
         (wanted := Path(folder, "wanted.txt")).write_text("\n".join(requirements), "utf-8")
         return _uv(
-            *("pip", "compile", wanted, "--no-header", "--no-annotate", WHEELS_ONLY, *options),
+            *("pip", "compile", str(wanted), "--no-header", "--no-annotate", WHEELS_ONLY, *options),
             *("--python", sys.executable, f"--python-version=3.{minor}"),
             failure=failure,
         )
@@ -88,7 +88,7 @@ def _uv(*arguments: str | Path, failure: str = "uv failed.", further_sources: bo
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as folder:  # only we can read it
         settings = uv_settings.settings(further_sources=further_sources)
         (file := Path(folder, "uv.toml")).write_text(tomli_w.dumps(settings), "utf-8")
-        command = [find_uv_bin(), "--color=never", "--no-progress", "--config-file", file]
+        command = [find_uv_bin(), "--color=never", "--no-progress", "--config-file", str(file)]
         try:
             return output_of(
                 [*command, *arguments], failure=failure, variables=uv_settings.variables()

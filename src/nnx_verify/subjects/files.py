@@ -50,7 +50,7 @@ def load(path: Path) -> ModuleType:
         sys.path.append(str(path.parent))
         name = f"{import_module('.'.join(path.parent.relative_to(root).parts)).__name__}.{name}"
     loader = SourceFileLoader(name, str(path))
-    spec = spec_from_file_location(name, path, loader=loader)
+    spec = spec_from_file_location(name, path, loader=loader)  # type: ignore[arg-type]
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     loader.exec_module(module)
