@@ -2,9 +2,11 @@
 
 import inspect
 import re
+import tomllib
 import warnings
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
+from pathlib import Path
 from typing import Any
 
 import flax
@@ -18,14 +20,24 @@ from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.plugin.declarations import observation
 
-NAMESPACES = ["nnx", "nnx.metrics", "nnx.bridge", "nnx.initializers"]
+FORMER_NAMES = tomllib.loads(Path(__file__).with_name("names.toml").read_text("utf-8"))
+NAMESPACES = list(FORMER_NAMES)
+
+
+def module_of(namespace: str) -> Any:
+    return reduce(getattr, namespace.split("."), flax)
+
+
+def names_in(namespace: str) -> list[str]:
+    module = module_of(namespace)
+    tried = {*dir(module), *FORMER_NAMES[namespace].split()}
+    return sorted(name for name in tried if hasattr(module, name))
 
 
 def public(namespace: str) -> Iterator[tuple[str, Any]]:
     """Each public name, and the methods that each class defines or takes from a private base."""
-    module = reduce(getattr, namespace.split("."), flax)
-    for name in sorted(dir(module)):
-        value = getattr(module, name)
+    for name in names_in(namespace):
+        value = getattr(module_of(namespace), name)
         source = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
         imported = namespace != "nnx" and source.startswith("flax") and name in dir(nnx)
         if name.startswith("_") or imported or not source.startswith(("flax", "jax")):
@@ -60,6 +72,44 @@ def test_public_names(namespace: str) -> dict[str, str]:
     return {name: "public" for name, _ in public(namespace)}
 
 
+def warned_by(use: Callable[[], object]) -> tuple[Any, list[str]]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = outcome(use)
+    return result, sorted({warning.category.__name__ for warning in caught} - {"ResourceWarning"})
+
+
+def reach(module: Any, name: str) -> None:
+    """Look a name up. A function is also called, with too few arguments to do more than warn."""
+    value = getattr(module, name)
+    required = (p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters(value))
+    if inspect.isfunction(value) and any(required):
+        value()
+
+
+def standing(namespace: str, name: str) -> str:
+    """Whether a name warns, or only stands for another. Nothing if it is in good standing."""
+    module = module_of(namespace)
+    value = getattr(module, name)
+    if name.startswith("_") or not str(getattr(value, "__module__", "")).startswith("flax"):
+        return ""
+    words = ["deprecated"] * bool(warned_by(partial(reach, module, name))[1])
+    own = getattr(value, "__name__", name)
+    named: Any = getattr(module, own, None)
+    if own != name and inspect.unwrap(named) is inspect.unwrap(value):
+        words.append(f"an alias of {namespace}.{own}")
+    return ", and ".join(words)
+
+
+@observation(NAMESPACES, impact="minor")
+def test_deprecated_names(namespace: str) -> dict[str, str]:
+    """The public names that warn when they are used, or only stand for another."""
+    return {
+        f"{namespace}.{name}": words
+        for name in names_in(namespace)
+        if (words := standing(namespace, name))
+    }
+
+
 @observation(NAMESPACES, impact="loud")
 def test_signatures(namespace: str) -> dict[str, str]:
     """The parameters of each public function and class, and where each may be passed."""
@@ -92,6 +142,7 @@ def test_config_defaults() -> dict[str, Any]:
 
 def everyday_uses() -> dict[str, Callable[[], object]]:
     x, model = on_device([1]), Holder(w=nnx.Param(on_device([1])))
+    cell = partial(nnx.GRUCell, 2, 2, rngs=nnx.Rngs(0))
     return {
         "variable.value": lambda: model.w.value,
         "variable.raw_value": lambda: model.w.raw_value,
@@ -109,6 +160,8 @@ def everyday_uses() -> dict[str, Callable[[], object]]:
         "module.sow()": lambda: Holder().sow(nnx.Intermediate, "seen", x),
         "module.perturb()": lambda: Holder().perturb("seen", x),
         "rngs.fork(split=)": lambda: nnx.Rngs(0).fork(split=2),
+        "GRUCell(carry_init=)": lambda: cell(carry_init=nnx.initializers.ones),
+        "GRUCell(keep_rngs=True)": lambda: cell(keep_rngs=True),
         "nnx.jit": lambda: nnx.jit(lambda model: None)(model),
         "Optimizer.update": lambda: optimizer_step(
             nnx.Optimizer(model, optax.identity(), wrt=nnx.Param), model, nnx.state(model)
@@ -121,9 +174,6 @@ def test_warnings() -> dict[str, str]:
     """The warnings that everyday code raises."""
     raised = {}
     for name, use in everyday_uses().items():
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            result = outcome(use)
-        kinds = sorted({warning.category.__name__ for warning in caught} - {"ResourceWarning"})
+        result, kinds = warned_by(use)
         raised[name] = result if isinstance(result, str) else ", ".join(kinds) or "none"
     return raised

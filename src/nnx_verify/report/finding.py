@@ -21,3 +21,5 @@ class Finding:
     noise: float = 0  # the relative rounding error of observed values, if coarser than float32's
     # For an aspect that holds every entry of an array: how far rounding can move each.
     allowance: dict[str, list[float]] = field(default_factory=dict)
+    # What each observed error said, by case and aspect. It is shown and never compared.
+    messages: dict[str, dict[str, str]] = field(default_factory=dict)

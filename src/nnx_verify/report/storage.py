@@ -86,7 +86,8 @@ def _runs(stored: StoredRuns) -> list[Run]:
             raise ValueError(f"{row.id} is listed more than once")
         fields = {name: value for name, value in vars(row).items() if name != "environment"}
         fields["case"] = row.case and current_recipe(row.case)
-        fields["observed"] = {current_recipe(case): seen for case, seen in row.observed.items()}
+        for name in ("observed", "messages"):
+            fields[name] = {current_recipe(case): seen for case, seen in fields[name].items()}
         runs[row.environment].findings.append(Finding(**fields))
     return runs
 
