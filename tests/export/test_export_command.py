@@ -74,7 +74,7 @@ def test_a_failure_found_afresh_fails_only_where_the_fault_is(tmp_path, monkeypa
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     assert main(["export", LAW, "--", "-pfault"]) == 0
     name = "test_metrics_average_equals_numpy_plain"
-    assert run_alone(f"{name}.py", prelude=FAULT) == {name: "AssertionError"}
+    assert run_alone(f"{name}.py", prelude=FAULT) == {name: "Mismatch"}
     assert run_alone(f"{name}.py") == {name: "passed"}
 
 
@@ -182,6 +182,6 @@ def test_findings_on_subjects_carry_the_users_model(run_alone, capsys):
     assert "no name of its own" in capsys.readouterr().err
     Path("models.py").unlink()
     assert run_alone("out") == {
-        "test_subjects_call_leaves_params_alone_drawn": "Violation",
+        "test_subjects_call_leaves_params_alone_drawn": "Mismatch",
         "test_subjects_outputs_fixed": "passed",
     }

@@ -25,4 +25,4 @@ def test_every_known_failure_and_every_module_exports(tmp_path, run_alone):
 
     assert {name: (got.get(name), v) for name, v in expected.items() if got.get(name) != v} == {}
     assert len(expected) > len(bugs())
-    assert {"passed", "AssertionError"} <= set(expected.values())
+    assert {"passed", "Mismatch"} <= set(expected.values())

@@ -85,7 +85,7 @@ def _follow(
 def _start_problem(
     target: Target, python: Path, request: Request, environment: Environment
 ) -> Problem | None:
-    command = [
+    command: list[str | Path] = [
         python,
         "-m",
         "nnx_verify.engine.startup",
