@@ -281,7 +281,9 @@ def test_each_observation_moves_with_its_own_cause(suite, pytester, options, mov
 
 def test_the_reference_lists_every_law_and_field():
     text = (DOCS / "your-modules.md").read_text("utf-8")
-    assert [n for n in [*LAWS, *Subject.__dataclass_fields__] if f"`{n}`" not in text] == []
+    assert [
+        n for n in [*LAWS, *Subject.__dataclass_fields__] if not re.search(f"`{n}[`=]", text)
+    ] == []
 
 
 class Decoder(nnx.Module):

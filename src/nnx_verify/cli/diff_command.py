@@ -2,13 +2,14 @@
 
 import argparse
 
-from nnx_verify.cli.options import add_report_options, add_suite_options
+from nnx_verify.cli.options import add_diff_options, add_report_options, add_suite_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for side in ("old", "new"):
         parser.add_argument(side, metavar=side.upper(), help="a target, or a saved JSON report")
     add_report_options(parser)
+    add_diff_options(parser)
     add_suite_options(parser)
 
 
@@ -21,4 +22,5 @@ def execute(arguments: argparse.Namespace) -> int:
     texts = [arguments.old, arguments.new]
     old, new = map(read_side, texts)
     check_destinations(arguments, inputs=filter(None, map(report_path, texts)))
-    return deliver(compare(*run_sides(old, new, request_from(arguments))), arguments)
+    runs = run_sides(old, new, request_from(arguments))
+    return deliver(compare(*runs, use_list=not arguments.no_list), arguments)

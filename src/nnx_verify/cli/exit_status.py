@@ -8,7 +8,7 @@ OK, FOUND, USAGE, UNAVAILABLE, INTERRUPTED = 0, 1, 2, 3, 130
 def exit_status(report: Report) -> int:
     if isinstance(report, Diff):
         sides = [report.old, report.new]
-        found, checked = bool(report.differences), bool(report.compared)
+        found, checked = bool(report.failing), bool(report.compared)
     else:
         sides = [run.environment for run in report]
         found = any(each.status == "failed" for run in report for each in run.findings)

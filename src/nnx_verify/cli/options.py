@@ -1,7 +1,11 @@
 """Options that several commands share."""
 
 import argparse
+from collections.abc import Collection
 from pathlib import Path
+from typing import get_args
+
+from nnx_verify.report.model import DiffStatus
 
 FORMATS = {
     "json": "write the report as JSON, to keep or to compare with later",
@@ -23,14 +27,58 @@ def add_suite_options(parser: argparse.ArgumentParser) -> None:
         type=_existing_file,
         help="check the Subjects in this file in place of the built-in suite",
     )
+    add_requirements(parser)
+
+
+def add_requirements(
+    parser: argparse.ArgumentParser,
+    option: str = "--with",
+    dest: str = "requirements",
+    where: str = "each target",
+) -> None:
     parser.add_argument(
-        "--with",
-        dest="requirements",
+        option,
+        dest=dest,
         metavar="REQUIREMENT",
         action="append",
         default=[],
-        help="also install this into each target; may be repeated",
+        help=f"also install this into {where}; may be repeated",
     )
+
+
+def add_diff_options(parser: argparse.ArgumentParser, harmless: Collection[str] = ()) -> None:
+    usual = [status for status in get_args(DiffStatus) if status not in harmless]
+    parser.add_argument(
+        "--fail-on",
+        metavar="STATUS,...",
+        type=_statuses,
+        default=usual,
+        help=f"the statuses that give exit status 1; default: {','.join(usual)}",
+    )
+    parser.add_argument(
+        "--accept",
+        metavar="FILE",
+        type=_accepted,
+        default=[],
+        help="a file of ids, one a line, whose changes do not give exit status 1",
+    )
+    parser.add_argument("--all", action="store_true", help="show each check behind the causes")
+    parser.add_argument("--no-list", action="store_true", help="do without the list of changes")
+
+
+def _statuses(text: str) -> list[str]:
+    statuses, known = text.lower().replace(",", " ").split(), get_args(DiffStatus)
+    if not statuses or not set(statuses) <= set(known):
+        raise argparse.ArgumentTypeError(f"{text!r} is not some of {','.join(known)}")
+    return statuses
+
+
+def _accepted(name: str) -> list[str]:
+    try:
+        lines = _existing_file(name).read_text("utf-8-sig").splitlines()
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read {name} as UTF-8 text: {error}") from error
+    return [entry for line in lines if (entry := line.partition("#")[0].strip())]
 
 
 def _path(text: str) -> Path:

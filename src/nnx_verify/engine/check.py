@@ -1,6 +1,5 @@
 """What every law and observation has in common."""
 
-import re
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -26,10 +25,3 @@ def id_of(body: Callable[..., Any]) -> str:
 
 def statement_of(body: Callable[..., Any]) -> str:
     return " ".join((body.__doc__ or "").split())
-
-
-def matches(id: str, pattern: str) -> bool:
-    """Only `*` is special, since ids hold brackets."""
-    if "*" not in pattern:
-        return id == pattern
-    return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), id) is not None

@@ -10,11 +10,10 @@ from typing import Any
 
 import pytest
 
-from nnx_verify.engine.check import matches
 from nnx_verify.engine.startup import share_the_gpu, use_own_settings
 from nnx_verify.options import PROFILES
 from nnx_verify.plugin.items import check_of
-from nnx_verify.report.text import encodable
+from nnx_verify.report.text import encodable, matches
 
 pytest_plugins = ["nnx_verify.plugin.recorder"]
 
@@ -58,7 +57,7 @@ def pytest_configure(config: pytest.Config) -> None:
     elif any(argument.startswith("nnx_verify.properties") for argument in config.args):
         use_own_settings()  # with --pyargs, the suite's conftest.py comes after the import below
     if config.option.nnx_flax_config:
-        from nnx_verify.engine.runtime import set_flax_flags
+        from nnx_verify.flax_api import set_flax_flags
 
         try:
             set_flax_flags(config.option.nnx_flax_config)

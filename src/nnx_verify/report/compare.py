@@ -5,8 +5,11 @@ from collections import defaultdict
 from operator import add
 from typing import get_args
 
+from nnx_verify.report.causes import explained
+from nnx_verify.report.changelog import flax_changes_between
 from nnx_verify.report.changes import changes_between
 from nnx_verify.report.finding import Finding, Impact
+from nnx_verify.report.gate import Gate
 from nnx_verify.report.model import Diff, Difference, DiffStatus, Environment, Run
 from nnx_verify.report.sentences import describe
 
@@ -33,7 +36,7 @@ TRANSITIONS: dict[tuple[str | None, str | None], tuple[DiffStatus, Impact, str]]
 }
 
 
-def compare(old: Run, new: Run) -> Diff:
+def compare(old: Run, new: Run, *, use_list: bool = True) -> Diff:
     if old.environment.problem or new.environment.problem:
         return Diff(old.environment, new.environment, [])
     before = {finding.id: finding for finding in old.findings}
@@ -59,7 +62,7 @@ def compare(old: Run, new: Run) -> Diff:
             reason = f"Nothing of this subject could be compared, on either side.\n{cause.detail}"
             unjudged[cause.id] = "\n".join([reason, *map(str, cause.observed.values())])
             blind |= set(group)
-    return Diff(
+    diff = Diff(
         old.environment,
         new.environment,
         sorted(differences, key=_rank),
@@ -68,6 +71,8 @@ def compare(old: Run, new: Run) -> Diff:
         unjudged=unjudged,
         not_compared=len((old.checked | new.checked) & left_out),
     )
+    changes = flax_changes_between(old.environment.flax, new.environment.flax) if use_list else []
+    return Gate(get_args(DiffStatus)).applied_to(explained(diff, changes))
 
 
 def _by_subject(ids: list[str]) -> list[list[str]]:

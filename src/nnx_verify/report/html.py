@@ -1,12 +1,14 @@
 """A report as one page that loads nothing else."""
 
 import json
+from itertools import pairwise
 from typing import Any
 
 import jinja2
 
+from nnx_verify.report.compare import compare
 from nnx_verify.report.finding import Finding
-from nnx_verify.report.model import Diff, Report, Run
+from nnx_verify.report.model import Cause, Diff, Report, Run
 from nnx_verify.report.outline import is_fixed, outline
 from nnx_verify.report.sentences import count
 from nnx_verify.report.text import encodable
@@ -41,7 +43,17 @@ def _grid(runs: list[Run]) -> dict[str, Any]:
         statement = next(each.statement for each in findings if each)
         rows.append({"id": id, "statement": statement, "cells": cells, "statuses": statuses})
     rows.sort(key=lambda row: "failed" not in row["statuses"])
-    return {"rows": rows, "details": list(details)}
+    return {"rows": rows, "details": list(details), "arrivals": _arrivals(runs)}
+
+
+def _arrivals(runs: list[Run]) -> list[tuple[int, Cause]]:
+    """Each listed change, with the first column that shows it."""
+    return [
+        (column, cause)
+        for column, (old, new) in enumerate(pairwise(runs), start=1)
+        for cause in compare(old, new).causes
+        if cause.release
+    ]
 
 
 def _status(finding: Finding) -> str:

@@ -11,8 +11,8 @@ MOST_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
 MOST_IN_ENTRY = 6_000
 
 
-def to_markdown(report: Report) -> str:
-    summary = outline(report)
+def to_markdown(report: Report, *, every_check: bool = False) -> str:
+    summary, section = outline(report, every_check=every_check), ""
     table = ["| target | Flax | JAX | Python | Optax | Orbax | |", "|---" * 7 + "|"]
     for side, remark in summary.sides:
         cells = [_code(each or "-") for each in (side.name, *side.parts.values())]
@@ -24,8 +24,10 @@ def to_markdown(report: Report) -> str:
     room = MOST_CHARACTERS - sum(map(len, blocks))
     for position, entry in enumerate(summary.entries):
         text = entry.text[:MOST_IN_ENTRY] + "\n..." * (len(entry.text) > MOST_IN_ENTRY)
-        fence = _fence(text, least=3)
-        block = f"**{entry.status}** {_code(entry.id)}\n\n{fence}text\n{text}\n{fence}"
+        block = prose(entry.title) or f"**{entry.status}** {_code(entry.id)}"
+        block += f"\n\n{fenced(text)}" * bool(text)
+        if entry.section != section:
+            block, section = f"### {entry.section}\n\n{block}", entry.section
         room -= len(block) + 2
         if room < 0:
             rest = count(len(summary.entries) - position, "more finding")
@@ -33,6 +35,11 @@ def to_markdown(report: Report) -> str:
             break
         blocks.append(block)
     return encodable("\n\n".join(blocks) + "\n")
+
+
+def fenced(text: str, language: str = "text") -> str:
+    fence = _fence(text, least=3)
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _fence(text: str, least: int) -> str:
@@ -43,6 +50,15 @@ def _code(text: str) -> str:
     fence = _fence(text, least=1)
     padding = " " * ("`" in text)
     return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+
+
+def prose(text: str) -> str:
+    """Text in which `code` stays code."""
+    parts = re.split("`([^`]+)`", " ".join(text.split()))
+    return "".join(
+        _code(part) if n % 2 else re.sub(r"\S+", lambda word: _text(word[0]), part)
+        for n, part in enumerate(parts)
+    )
 
 
 def _text(text: str) -> str:

@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from nnx_verify.report.finding import Finding, Impact
 
-DiffStatus = Literal["broke", "fixed", "changed", "added", "removed"]
+DiffStatus = Literal["broke", "fixed", "changed", "added", "removed", "deprecated"]
+# What becomes of a program that relied on the old behaviour, worst first.
+Effect = Literal["silent", "raises", "bug", "deprecated", "fixed", "added", "minor"]
 ChangeKind = Literal["gone", "renamed", "numbers", "altered", "new"]
 
 
@@ -93,6 +95,22 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """What some differences come from: a listed change, a known bug, or something unknown."""
+
+    id: str
+    effect: Effect
+    title: str
+    text: str
+    checks: list[str]
+    statuses: list[DiffStatus]
+    release: str = ""  # of a listed change
+    is_explained: bool = True
+    is_brief: bool = False  # it is only counted, unless every difference is asked for
+    is_accepted: bool = False
+
+
+@dataclass(frozen=True)
 class Diff:
     old: Environment
     new: Environment
@@ -102,6 +120,10 @@ class Diff:
     not_compared: int = 0
     # Checks that look alike on both sides only because one gave no verdict, each with why.
     unjudged: dict[str, str] = field(default_factory=dict)
+    causes: list[Cause] = field(default_factory=list)  # worst first
+    failing: list[str] = field(default_factory=list)  # the causes that give exit status 1
+    command: str = ""  # the user's own, in an upgrade
+    notes: list[str] = field(default_factory=list)
 
 
 Report = list[Run] | Diff

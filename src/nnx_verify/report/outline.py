@@ -7,17 +7,11 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from nnx_verify.report.finding import Finding, Status
-from nnx_verify.report.model import Diff, Difference, DiffStatus, Environment, Report, Run
+from nnx_verify.report.model import Diff, DiffStatus, Environment, Report, Run
 from nnx_verify.report.sentences import count, listing
+from nnx_verify.report.story import Entry, story
 
 WORTH_A_LOOK = re.compile(r"^Cannot tell: ", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Entry:
-    status: str
-    id: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -30,8 +24,8 @@ class Outline:
     caveat: str = ""  # to be read before the rest
 
 
-def outline(report: Report) -> Outline:
-    return _of_diff(report) if isinstance(report, Diff) else _of_runs(report)
+def outline(report: Report, *, every_check: bool = False) -> Outline:
+    return _of_diff(report, every_check) if isinstance(report, Diff) else _of_runs(report)
 
 
 def is_fixed(finding: Finding) -> bool:
@@ -117,11 +111,13 @@ def _rerun(environment: Environment, finding: Finding) -> list[str]:
     return [f"On this target: {shlex.join(command)}"]
 
 
-def _of_diff(diff: Diff) -> Outline:
+def _of_diff(diff: Diff, every_check: bool) -> Outline:
     problems = _problems([diff.old, diff.new])
     statuses: list[str] = [difference.status for difference in diff.differences]
     if problems or not diff.compared:
         verdict = "Nothing was compared."
+    elif diff.command:
+        verdict = _of_upgrade(diff)
     elif statuses:
         tally = _tally(statuses, get_args(DiffStatus))
         verdict = (
@@ -131,11 +127,27 @@ def _of_diff(diff: Diff) -> Outline:
         verdict = f"No differences in {count(diff.compared, 'check')}."
     if diff.unjudged:
         verdict += f" {count(len(diff.unjudged), 'check')} gave no verdict."
-    title = f"nnx-verify diff: {diff.old.name} -> {diff.new.name}"
+    command = "upgrade" if diff.command else "diff"
+    title = f"nnx-verify {command}: {diff.old.name} -> {diff.new.name}"
     unjudged = [Entry("failed", id, reason) for id, reason in diff.unjudged.items()]
-    entries = problems + unjudged + _by_cause(diff.differences)
+    entries, notes = [*problems, *unjudged, *story(diff)], _notes(diff)
+    if every_check:
+        entries += [Entry(x.status, x.id, x.detail, "Every difference") for x in diff.differences]
+    elif not diff.command and any(len(x.checks) > 1 or x.is_brief for x in diff.causes):
+        notes.append("--all shows each check.")
     sides = [(diff.old, "old"), (diff.new, "new")]
-    return Outline(title, verdict, sides, entries, _notes(diff), "".join(_also(diff, "Python")))
+    return Outline(title, verdict, sides, entries, notes, "".join(_also(diff, "Python")))
+
+
+def _of_upgrade(diff: Diff) -> str:
+    left = [
+        x for x, cause in zip(diff.differences, diff.causes, strict=True) if not cause.is_accepted
+    ]
+    if harmful := [each for each in left if each.status != "deprecated"]:
+        lines = count(len({place for each in harmful for place in each.locations}), "line")
+        return f"Not ready for {diff.new.name}: {count(len(harmful), 'change')}, at {lines}."
+    but = ", but for deprecations" if left else ", but for what is accepted" * bool(diff.causes)
+    return f"The command does the same under {diff.new.name}{but}."
 
 
 def _also(diff: Diff, *names: str) -> list[str]:
@@ -149,7 +161,9 @@ def _also(diff: Diff, *names: str) -> list[str]:
 
 def _notes(diff: Diff) -> list[str]:
     old, new = diff.old, diff.new
-    notes = _also(diff, "JAX", "Optax", "Orbax")
+    # In an upgrade, the other packages matter only to what the list does not explain.
+    is_open = not diff.command or any(not cause.release for cause in diff.causes)
+    notes = [*diff.notes, *_also(diff, "JAX", "Optax", "Orbax") * is_open]
     profiles = [side.settings.get("nnx-profile") for side in (old, new)]
     if all(profiles) and profiles[0] != profiles[1]:
         notes.append(f"The profiles differ ({' -> '.join(map(str, profiles))}), so the cases do.")
@@ -158,32 +172,3 @@ def _notes(diff: Diff) -> list[str]:
     if diff.not_compared:
         notes.append(f"Not compared, as one side left it out: {count(diff.not_compared, 'check')}.")
     return notes
-
-
-def _by_cause(differences: list[Difference]) -> list[Entry]:
-    """One entry for a law that moved in the same way on many subjects, or for one known bug."""
-    causes: dict[object, list[Difference]] = defaultdict(list)
-    for each in differences:
-        law, _, bug = re.sub(r"\[.*\]", "", each.id).partition("@")
-        ways = frozenset(
-            change.kind if change.kind in ("numbers", "new") else _way(change.aspect, change.after)
-            for change in each.changes
-        )
-        # Checks that merely arrive, or that the new run lacks, need no entry each.
-        routine = each.after is None or (each.status == "added" and each.after == "passed")
-        cause: object = each.status if routine else (bug or law, each.before, each.after, ways)
-        if each.after == "skipped":  # one broken factory skips every law of its subject
-            cause = (each.status, tuple(re.findall(r"\[.*\]", each.id)))
-        causes[cause].append(each)
-    entries = []
-    for first, *others in causes.values():
-        text = first.detail
-        if others:
-            more = count(len(others), "more check")
-            text += f"\nLikewise in {more}: {listing(each.id for each in others)}."
-        entries.append(Entry(first.status, first.id, text))
-    return entries
-
-
-def _way(aspect: str, after: object) -> tuple[str, str]:
-    return aspect, str(after)

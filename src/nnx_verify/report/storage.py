@@ -35,6 +35,10 @@ def to_json(report: Report) -> str:
             "not_compared": report.not_compared,
             "failing_on_both": report.failing_on_both,
             "unjudged": report.unjudged,
+            "causes": report.causes,
+            "failing": report.failing,
+            "command": report.command,
+            "notes": report.notes,
         }
         findings = msgspec.to_builtins(report.differences)
     else:

@@ -1,8 +1,8 @@
 """Checks a subject without pytest."""
 
-from nnx_verify.engine.check import matches
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding
+from nnx_verify.report.text import matches
 from nnx_verify.subjects.checks import SubjectChecks, release_models
 from nnx_verify.subjects.subject import Subject
 from nnx_verify.subjects.validation import validate
