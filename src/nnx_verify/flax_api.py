@@ -75,12 +75,32 @@ def config_flags() -> dict[str, Any]:
     return dict(flax.config._values)
 
 
+def set_flax_flags(assignments: Iterable[str]) -> None:
+    flags = config_flags()
+    for assignment in assignments:
+        name, _, text = (part.strip() for part in assignment.partition("="))
+        if name not in flags:
+            raise ValueError(
+                f"Flax {flax.__version__} has no config flag {name!r}; it has {', '.join(flags)}"
+            )
+        switch, words = isinstance(flags[name], bool), {"true": 1, "1": 1, "false": 0, "0": 0}
+        try:
+            flax.config.update(name, bool(words[text.lower()]) if switch else int(text))
+        except (KeyError, ValueError):
+            wanted = "true or false" if switch else "a whole number"
+            raise ValueError(f"the Flax flag {name} takes {wanted}, not {text!r}") from None
+
+
 # The object model
 
 
+def object_type() -> Any:
+    """The base of a Module, an Rngs and any other NNX graph node."""
+    return nnx.Pytree if since("0.11.1") else nnx.Object
+
+
 def is_object(x: Any) -> bool:
-    """Whether `x` is a Module, an Rngs or any other NNX graph node."""
-    return isinstance(x, nnx.Pytree if since("0.11.1") else nnx.Object)
+    return isinstance(x, object_type())
 
 
 def is_variable(x: Any) -> bool:
@@ -149,6 +169,12 @@ def attributes(node: Any) -> dict[Any, Any]:
         for name, value in vars(node).items()
         if not str(name).startswith(("_object__", "_pytree__"))
     }
+
+
+def check_attributes(node: Any) -> None:
+    """Raises for data in a static attribute, which up to 0.12.4 waits for the constructor's end."""
+    if since("0.12.0") and node._pytree__is_pytree:
+        nnx.check_pytree(node)
 
 
 def data(value: Any) -> Any:

@@ -23,6 +23,7 @@ COMMANDS = {
     "list": "print each law's id and statement",
     "run": "run the suite on one or more targets",
     "diff": "say what broke or changed between two targets or saved reports",
+    "upgrade": "run your own command under two targets, and name the lines to edit",
     "bisect": "find the first release where a law or observation changed",
     "export": "write a finding as a stand-alone regression test",
     "merge": "join the reports of shards or targets into one",
@@ -87,5 +88,5 @@ def _parse(words: list[str]) -> argparse.Namespace:
     arguments, unknown = command.parse_known_intermixed_args(words[1:end])
     if unknown:
         command.error(f"unrecognized arguments: {' '.join(unknown)} (pytest's options go after --)")
-    arguments.pytest_args, arguments.execute = words[end + 1 :], module.execute
+    arguments.after_dashes, arguments.execute = words[end + 1 :], module.execute
     return arguments

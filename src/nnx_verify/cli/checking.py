@@ -8,12 +8,20 @@ import re
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 
 from nnx_verify.releases import pythons
 from nnx_verify.releases.environments import interpreter
@@ -31,10 +39,14 @@ LOG_SECONDS = 20  # between lines of progress, where there is no terminal to dra
 
 
 def request_from(arguments: argparse.Namespace) -> Request:
-    for requirement in arguments.requirements:
+    return Request(arguments.after_dashes, arguments.subjects, requirements(arguments.requirements))
+
+
+def requirements(given: list[str]) -> list[str]:
+    for requirement in given:
         if not requirement.strip() or requirement.startswith("-"):
             raise UsageError(f"--with takes a requirement or a path, not {requirement!r}.")
-    return Request(arguments.pytest_args, arguments.subjects, arguments.requirements)
+    return given
 
 
 def say(message: str) -> None:
@@ -50,9 +62,21 @@ def single(target: Target) -> Target:
 
 
 def prepare(target: Target, request: Request) -> Path:
-    return interpreter(
-        target, request.requirements, request.python, lambda: say(f"{target}: installing")
-    )
+    return interpreter(target, request.requirements, request.python, say)
+
+
+def working(message: str) -> AbstractContextManager[object]:
+    """Shows that something slow goes on."""
+    if (console := Console(stderr=True)).is_terminal:
+        columns = [
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+        ]
+        (bar := Progress(*columns, console=console, transient=True)).add_task(message)
+        return bar
+    say(message)
+    return nullcontext()
 
 
 def on_one_python(request: Request, sides: Sequence[Target | Run]) -> Request:

@@ -29,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from nnx_verify.report.terminal import plain
 
     target = single(parse_target(arguments.target))
-    request = Request(["--collect-only", "-n0", *arguments.pytest_args])
+    request = Request(["--collect-only", "-n0", *arguments.after_dashes])
     run, record = run_suite(target, prepare(target, request), request)
     if run.environment.problem:
         raise TargetError(run.environment.problem.message)

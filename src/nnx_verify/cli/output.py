@@ -13,6 +13,8 @@ from nnx_verify.cli.checking import say
 from nnx_verify.cli.exit_status import exit_status
 from nnx_verify.cli.options import FORMATS
 from nnx_verify.export.evidence import remember
+from nnx_verify.report.annotations import annotations
+from nnx_verify.report.gate import Gate
 from nnx_verify.report.html import to_html
 from nnx_verify.report.markdown import to_markdown
 from nnx_verify.report.model import Diff, Report, ReportError
@@ -36,17 +38,25 @@ def check_destinations(arguments: argparse.Namespace, inputs: Iterable[Path] = (
 
 
 def deliver(report: Report, arguments: argparse.Namespace) -> int:
+    every_check = getattr(arguments, "all", False)
+    if isinstance(report, Diff) and "fail_on" in arguments:
+        report = Gate(arguments.fail_on, arguments.accept).applied_to(report)
+    is_upgrade = isinstance(report, Diff) and report.command
     # Files first: a closed pipe ends the printing, and must not cost the report.
     try:
-        if has_verdicts := _has_verdicts(report):
+        if (has_verdicts := _has_verdicts(report)) and not is_upgrade:
             remember(report)
         for name, path in _destinations(arguments).items():
             if has_verdicts or not (path.is_file() and path.stat().st_size):
-                write_atomically(path, _render(report, name))
+                write_atomically(path, _render(report, name, every_check))
             else:
                 say(f"Nothing was checked, so {path} stays as it was.")
     finally:
-        print_report(report, Console())
+        print_report(report, Console(), every_check=every_check)
+    if isinstance(report, Diff) and is_upgrade and os.environ.get("GITHUB_ACTIONS") == "true":
+        folder = Path(os.path.relpath(".", os.environ.get("GITHUB_WORKSPACE", ".")))
+        for line in annotations(report, folder):
+            print(line)
     return exit_status(report)
 
 
@@ -60,7 +70,7 @@ def _destinations(arguments: argparse.Namespace) -> dict[str, Path]:
     return {name: path for name in FORMATS if (path := getattr(arguments, name, None))}
 
 
-def _render(report: Report, name: str) -> str:
+def _render(report: Report, name: str, every_check: bool) -> str:
     if name == "html":
         return to_html(report)
-    return to_json(report) if name == "json" else to_markdown(report)
+    return to_json(report) if name == "json" else to_markdown(report, every_check=every_check)

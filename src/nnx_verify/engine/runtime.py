@@ -9,7 +9,7 @@ import flax
 import jax
 
 from nnx_verify.engine.startup import USUAL
-from nnx_verify.flax_api import ARRIVALS, config_flags, graph_mode, has
+from nnx_verify.flax_api import ARRIVALS, graph_mode, has
 
 
 @contextmanager
@@ -53,19 +53,3 @@ def unmet(needs: Iterable[str]) -> str | None:
 
 def versions() -> str:
     return f"Flax {flax.__version__}, JAX {jax.__version__}, Python {platform.python_version()}"
-
-
-def set_flax_flags(assignments: Iterable[str]) -> None:
-    flags = config_flags()
-    for assignment in assignments:
-        name, _, text = (part.strip() for part in assignment.partition("="))
-        if name not in flags:
-            raise ValueError(
-                f"Flax {flax.__version__} has no config flag {name!r}; it has {', '.join(flags)}"
-            )
-        switch, words = isinstance(flags[name], bool), {"true": 1, "1": 1, "false": 0, "0": 0}
-        try:
-            flax.config.update(name, bool(words[text.lower()]) if switch else int(text))
-        except (KeyError, ValueError):
-            wanted = "true or false" if switch else "a whole number"
-            raise ValueError(f"the Flax flag {name} takes {wanted}, not {text!r}") from None

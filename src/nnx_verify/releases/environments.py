@@ -6,7 +6,9 @@ import re
 import site
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from packaging.version import Version
 
 from nnx_verify.releases import installer, pythons, sources
 from nnx_verify.releases.cache import cached, digest
+from nnx_verify.releases.errors import NoSolution
 from nnx_verify.releases.installer import packages_in, python_in
 from nnx_verify.releases.packages import UNDER_TEST, Packages
 from nnx_verify.releases.pythons import Python
@@ -25,11 +28,21 @@ LIBRARIES = ("filelock", "packaging", "platformdirs")
 THEIR_COMPANIONS = ("ml-dtypes", "numpy", "optax", "orbax-checkpoint", "scipy")
 
 
+@dataclass(frozen=True)
+class Dependencies:
+    """A project's, as its own files declare them."""
+
+    files: tuple[Path, ...] = ()
+    options: tuple[str, ...] = ()  # for uv: extras and groups
+    project: str = ""  # its name, since a requirements file may list the project itself
+
+
 def interpreter(
     target: Target,
     requirements: Sequence[str] = (),
     python: Python | None = None,
-    on_build: Callable[[], None] = lambda: None,
+    say: Callable[[str], None] = lambda message: None,
+    dependencies: Dependencies = Dependencies(),
 ) -> Path:
     """The Python that has the target's Flax, and `requirements` beside it."""
     if target.source == "installed" and not requirements:
@@ -44,12 +57,14 @@ def interpreter(
     version = target.source if isinstance(target.source, Version) else None
 
     def build(folder: Path) -> None:
-        on_build()
+        say(f"{target}: installing")
         if flax and python:
             _install_flax(folder, flax, python)
             installer.install(folder, tools, what="pytest and Hypothesis", keep=UNDER_TEST)
         else:
             _extend_installed(folder)
+        if flax and dependencies.files:
+            _install_dependencies(folder, dependencies, say)
         if extras:
             installer.install(
                 folder,
@@ -67,7 +82,11 @@ def interpreter(
         return not version or [Version(each.version) for each in found] == [version]
 
     identity = (flax.identity, python.identity) if flax and python else sys.prefix
-    key = digest(identity, target.jax, tools, [stamp for _, stamp in extras])
+    stamps = [stamp for _, stamp in extras]
+    if flax and dependencies.files:  # they may include others, and leave versions open
+        declared = [file.read_bytes() for file in dependencies.files]
+        stamps.append(digest(dependencies, declared, date.today()))
+    key = digest(identity, target.jax, tools, stamps)
     label = version or ("local" if flax else "installed")
     return python_in(cached(f"environments/{label}-{key}", build, usable))
 
@@ -97,6 +116,22 @@ def _install_flax(folder: Path, flax: Packages, python: Python) -> None:
         "folder": str(source) if isinstance(source, Path) and source.is_dir() else None,
     }
     (folder / "nnx-verify.json").write_text(json.dumps(promise))
+
+
+def _install_dependencies(folder: Path, wanted: Dependencies, say: Callable[[str], None]) -> None:
+    """Versions that suit the target's JAX. If the project's pins allow none, they give way."""
+    files = [*(f"--requirements={file}" for file in wanted.files), *wanted.options]
+    found = metadata.distributions(path=[str(packages_in(folder))])
+    pins = [f"{each.name}=={each.version}" for each in found if each.name in ("jax", "jaxlib")]
+    install = partial(
+        installer.install, folder, what="the project's dependencies", named_by_user=True
+    )
+    own = [wanted.project] * bool(wanted.project)
+    try:
+        install([*files, *pins], keep=["flax", *own])
+    except NoSolution:
+        say(f"Setting aside the project's pins on JAX and on {', '.join(THEIR_COMPANIONS)}.")
+        install(files, keep=[*UNDER_TEST, *THEIR_COMPANIONS, *own])
 
 
 def _extend_installed(folder: Path) -> None:

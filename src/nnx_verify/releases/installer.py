@@ -4,6 +4,7 @@ __lazy_modules__ = ["tomli_w"]
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -82,6 +83,17 @@ def install(
     for origin in packages_in(environment).glob("*.dist-info/direct_url.json"):
         fields = json.loads(origin.read_bytes())
         origin.write_text(json.dumps(fields | {"url": redact(fields["url"])}))
+
+
+def install_in_place(python: Path, project: Path, folder: Path) -> None:
+    """Puts a project's scripts, its metadata and a link to its source in a folder of their own."""
+    shutil.rmtree(folder, ignore_errors=True)
+    _uv(
+        *("pip", "install", "--no-deps", f"--python={python}", f"--target={folder}"),
+        f"--editable={project}",
+        failure="Cannot install the project itself.",
+        further_sources=True,
+    )
 
 
 def _uv(*arguments: str | Path, failure: str = "uv failed.", further_sources: bool = False) -> str:

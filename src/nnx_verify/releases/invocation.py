@@ -72,18 +72,26 @@ def pytest_arguments(target: Target, request: Request, events: Path) -> list[str
     return [*arguments, *request.pytest_args]
 
 
-def variables_for(target: Target, python: Path) -> dict[str, str]:
-    variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-    variables.pop("PYTHONOPTIMIZE", None)  # it would strip the laws' assertions
-    variables.pop("PYTHONWARNINGS", None)
+def variables_in(target: Target, python: Path) -> dict[str, str]:
+    """The user's variables, less those that do not fit the target's environment."""
+    variables = dict(os.environ)
     if target.source != "installed":
         variables.pop("PYTHONHOME", None)
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        variables["PYTHONPATH"] = str(suite_snapshot())
         packages = packages_in(python.parents[1])
         if not any((packages / plugin).exists() for plugin in ("jax_plugins", "libtpu")):
             variables = {key: value for key, value in variables.items() if key not in DEVICE_CHOICE}
             variables["JAX_PLATFORMS"] = "cpu"
+    return variables
+
+
+def variables_for(target: Target, python: Path) -> dict[str, str]:
+    inherited = variables_in(target, python)
+    variables = {key: value for key, value in inherited.items() if not key.startswith("PYTEST_")}
+    variables.pop("PYTHONOPTIMIZE", None)  # it would strip the laws' assertions
+    variables.pop("PYTHONWARNINGS", None)
+    if target.source != "installed":
+        variables["PYTHONPATH"] = str(suite_snapshot())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return variables | {
         "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_folder() / "hypothesis"),

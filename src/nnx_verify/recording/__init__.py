@@ -1,0 +1,1 @@
+"""What `nnx-verify upgrade` runs inside each Python process of the user's program."""
