@@ -7,7 +7,8 @@ import pytest
 
 # As on a machine without this project: importing either name raises. Each test has a thread of its
 # own, since on some Pythons a stack overflow leaves its thread unusable.
-WITHOUT_US = """
+WITHOUT_US = 'import sys; sys.modules["nnx_verify"] = sys.modules["hypothesis"] = None\n'
+RUNNER = """
 import sys, pytest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +18,6 @@ class Apart:
             thread.submit(pyfuncitem.obj).result()
         return True
 
-sys.modules["nnx_verify"] = sys.modules["hypothesis"] = None
 sys.exit(pytest.main(sys.argv[1:], [Apart()]))
 """
 
@@ -26,12 +26,18 @@ sys.exit(pytest.main(sys.argv[1:], [Apart()]))
 def run_alone(tmp_path):
     """Runs exported files, and gives each one's verdict: passed, skipped or the error's type."""
 
-    def run(*paths, prelude=""):
+    def run(*paths, prelude="", with_us=False, python=sys.executable):
         results = tmp_path / "results.xml"
         options = ["--disable-plugin-autoload", "-pno:cacheprovider", f"--config-file={os.devnull}"]
         options += ["--continue-on-collection-errors", "--tb=line", f"--junit-xml={results}"]
         variables = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
-        command = [sys.executable, "-c", prelude + WITHOUT_US, *options, f"--rootdir={tmp_path}"]
+        command = [
+            python,
+            "-c",
+            prelude + WITHOUT_US * (not with_us) + RUNNER,
+            *options,
+            f"--rootdir={tmp_path}",
+        ]
         subprocess.run([*command, *paths], cwd=tmp_path, env=variables, check=False)
         return dict(map(verdict_of, ElementTree.parse(results).iter("testcase")))
 

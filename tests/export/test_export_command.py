@@ -2,21 +2,19 @@
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from nnx_verify.cli import main
 from nnx_verify.export import ExportError
-from nnx_verify.export.built_in import law_script
 from nnx_verify.export.evidence import evidence_in, remember
-from nnx_verify.export.exporting import tried
 from nnx_verify.export.order import Order
-from nnx_verify.flax_api import ARRIVALS
+from nnx_verify.export.programs import of_law
 from nnx_verify.options import Options
 from nnx_verify.plugin.items import checks_of
-from nnx_verify.properties.training import test_metrics, test_optimizer
+from nnx_verify.properties.training import test_metrics
+from nnx_verify.releases.errors import TargetError
 from nnx_verify.report.compare import compare
 from nnx_verify.report.finding import Finding
 from nnx_verify.report.model import Environment, Run
@@ -50,9 +48,16 @@ test_unnamed = laws_for(Subject(name="unnamed", build=build, inputs=fixed.inputs
 """
 
 
+def no_index(requirement):
+    raise TargetError("no index")
+
+
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("nnx_verify.cli.exporting.index.newest", no_index)
+    monkeypatch.setattr("nnx_verify.cli.exporting.release", lambda version: [])
+    monkeypatch.setattr("nnx_verify.cli.export_command.release", lambda version: [])
     monkeypatch.setattr("nnx_verify.export.evidence.cache_folder", lambda: tmp_path / "cache")
 
 
@@ -74,7 +79,8 @@ def test_a_failure_found_afresh_fails_only_where_the_fault_is(tmp_path, monkeypa
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     assert main(["export", LAW, "--", "-pfault"]) == 0
     name = "test_metrics_average_equals_numpy_plain"
-    assert run_alone(f"{name}.py", prelude=FAULT) == {name: "Mismatch"}
+    assert "metric.compute()" in Path(f"{name}.py").read_text()
+    assert run_alone(f"{name}.py", prelude=FAULT) == {name: "AssertionError"}
     assert run_alone(f"{name}.py") == {name: "passed"}
 
 
@@ -92,7 +98,10 @@ def test_a_changed_observation_asserts_the_old_value(run_alone):
     old, new = runs(observed(**{path: "MetricState int8"}), observed(**{path: now}))
     assert main(["export", OBSERVATION, saved(compare(old, new)), "-o", "test_was_other.py"]) == 0
     assert main(["export", OBSERVATION, saved(compare(new, old)), "-o", "test_was_this.py"]) == 0
-    assert run_alone(".") == {"test_was_other": "AssertionError", "test_was_this": "passed"}
+    assert run_alone(".", with_us=True) == {
+        "test_was_other": "AssertionError",
+        "test_was_this": "passed",
+    }
 
 
 @pytest.mark.parametrize(
@@ -126,7 +135,7 @@ def test_a_file_is_overwritten_only_when_asked(capsys):
     assert main(command) == 2
     assert mine.read_text() == "mine" and "--force" in capsys.readouterr().err
     assert main([*command, "--force"]) == 0
-    assert "Known failure" in mine.read_text()
+    assert "on_get_value" in mine.read_text()
 
 
 @pytest.mark.parametrize(
@@ -153,35 +162,34 @@ def test_a_refusal_gives_its_reason_and_writes_nothing(words, reason, capsys):
 def test_a_case_from_another_version_of_the_suite_is_refused(case):
     law = checks_of(test_metrics.test_average_equals_numpy)[0]
     with pytest.raises(ExportError, match="does not fit"):
-        law_script(law, Order(law.id, case), Options())
+        of_law(law, Order(law.id, case), Options())
 
 
-def test_the_file_skips_where_the_api_is_not_yet_there(monkeypatch, run_alone):
-    monkeypatch.setitem(ARRIVALS, "nnx.Future", "99.0")
-    law = replace(checks_of(test_metrics.test_average_equals_numpy)[0], needs=("nnx.Future",))
-    Path("test_future.py").write_text(tried(law_script(law, Order(LAW, CASE), Options())).text)
-    assert run_alone("test_future.py") == {"test_future": "skipped"}
+def test_a_listed_change_exports_its_example(run_alone):
+    def side(flax, value):
+        facts = {"": {"nnx.merge(*nnx.split(m))": value}}
+        finding = Finding("conventions.aliasing", "passed", "", impact="silent", observed=facts)
+        return Run(Environment(flax, None, None, flax), [finding])
+
+    report = saved(compare(side("0.11.1", "a copy"), side("0.11.2", "an alias")))
+    assert main(["export", "conventions.aliasing", report, "-o", "test_merge.py"]) == 0
+    assert run_alone("test_merge.py") == {"test_merge": "AssertionError"}
 
 
-def test_a_file_that_does_not_do_what_its_law_does_is_refused(monkeypatch):
-    monkeypatch.setattr(test_optimizer, "train_plainly", None)  # not in the source, so not copied
-    law = checks_of(test_optimizer.test_equals_optax)[0]
-    script = law_script(law, Order(law.id, "trainee=Trainee(), rule='sgd', steps=1"), Options())
-    with pytest.raises(ExportError, match="On its own it gives no error"):
-        tried(script)
+def test_a_bug_report_has_all_that_a_maintainer_asks_for():
+    id = "metrics.average_equals_numpy[masked]@average-broadcast-mask"
+    assert main(["export", id, "-o", "report.md"]) == 0
+    text = Path("report.md").read_text()
+    for words in ("Flax 0.", "First bad release:** 0.12.6", "import nnx", "== 1", "gives 3.0"):
+        assert words in text
 
 
-def test_findings_on_subjects_carry_the_users_model(run_alone, capsys):
+def test_a_finding_on_a_subject_is_replayed_from_the_users_file(run_alone):
     Path("models.py").write_text(SUBJECTS)
-
-    def export(name):
-        return main(["export", f"subjects.{name}", "--subjects", "models.py", "-o", "out"])
-
-    assert export("call_leaves_params_alone[drawn]") == export("outputs[fixed]") == 0
-    assert export("builds[unnamed]") == 2
-    assert "no name of its own" in capsys.readouterr().err
-    Path("models.py").unlink()
-    assert run_alone("out") == {
-        "test_subjects_call_leaves_params_alone_drawn": "Mismatch",
+    for name in ("call_leaves_params_alone[drawn]", "outputs[fixed]", "builds[unnamed]"):
+        assert main(["export", f"subjects.{name}", "--subjects", "models.py", "-o", "out"]) == 0
+    assert run_alone("out", with_us=True) == {
+        "test_subjects_call_leaves_params_alone_drawn": "AssertionError",
         "test_subjects_outputs_fixed": "passed",
+        "test_subjects_builds_unnamed": "passed",
     }

@@ -5,8 +5,8 @@ import ast
 import pytest
 
 from nnx_verify.export import ExportError
-from nnx_verify.export.literals import checked_arguments, laid_out, literal
-from nnx_verify.export.script import docstring
+from nnx_verify.export.cases import require_data
+from nnx_verify.export.documents import docstring
 
 
 @pytest.mark.parametrize(
@@ -18,10 +18,8 @@ from nnx_verify.export.script import docstring
         f"a={list(range(200))}, b={{'k': {('word',) * 40}}}",
     ],
 )
-def test_data_is_written_as_it_was_read(recipe):
-    text = laid_out(ast.Call(ast.Name("f"), [], checked_arguments(recipe, {"Spec"})))
-    assert ast.dump(ast.parse(text)) == ast.dump(ast.parse(f"f({recipe})"))
-    assert max(map(len, text.splitlines())) <= 100
+def test_data_is_accepted(recipe):
+    assert require_data(recipe, {"Spec"}) is None
 
 
 @pytest.mark.parametrize(
@@ -47,14 +45,9 @@ def test_data_is_written_as_it_was_read(recipe):
 )
 def test_anything_else_is_refused(recipe):
     with pytest.raises(ExportError, match="The case"):
-        checked_arguments(recipe, {"Spec"})
-
-
-def test_recorded_values_keep_their_types():
-    value = {"a": [1, 1.0, True, None, "1", "\U0001f600"], 'b"\n': [[0.5] * 90]}
-    assert repr(ast.literal_eval(literal(value))) == repr(value)
+        require_data(recipe, {"Spec"})
 
 
 def test_a_heading_stays_text():
-    (statement,) = ast.parse(docstring(['"""\nprint(1)\n"""', "ends in \\", "\0\ud800"])).body
+    (statement,) = ast.parse(docstring('"""\nprint(1)\n""" \0\ud800 ends in \\')).body
     assert "print(1)" in statement.value.value

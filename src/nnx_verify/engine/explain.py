@@ -11,12 +11,13 @@ from nnx_verify.engine.runtime import versions
 LONGEST_MESSAGE = 1500
 
 
-def explain(statement: str, case: str, error: BaseException, replay: str) -> str:
+def explain(statement: str, case: str, error: BaseException, replay: str, calls: str) -> str:
     parts = [
         statement,
         "",
         *([f"Smallest case: {case}"] if case else []),
         what_went_wrong(error),
+        *([f"The calls:\n{textwrap.indent(calls, '    ')}"] if calls else []),
         "",
         versions(),
         f"Replay: {replay}",

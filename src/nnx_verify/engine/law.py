@@ -18,6 +18,9 @@ from nnx_verify.engine.runtime import unmet
 from nnx_verify.engine.search import FAILURES, Failure, Machine, smallest_failure
 from nnx_verify.options import Options
 from nnx_verify.report.finding import Finding, Status
+from nnx_verify.transcripts.lines import Line, laid_out
+
+MOST_CALLS = 40
 
 
 @dataclass(frozen=True)
@@ -84,20 +87,31 @@ class Law:
         verdict = verdict_on(self, options)
         if verdict.failure:
             return self.finding(self.id, "failed", verdict.failure)
-        detail, bugs = self.statement, ", ".join(sorted(verdict.excused))
+        detail, names = self.statement, ", ".join(sorted(verdict.excused))
         if verdict.status == "skipped":
             detail = verdict.reason_to_skip
         elif verdict.status == "known":
-            detail = f"Every case shows a known failure: {bugs}."
-        elif bugs:
-            detail += f"\nSome cases show a known failure: {bugs}."
+            detail = f"Every case shows a known failure: {names}."
+        elif names:
+            detail += f"\nSome cases show a known failure: {names}."
         return Finding(self.id, verdict.status, detail, self.statement)
+
+    def calls(self, case: Arguments) -> str:
+        """The case as plain code, if that is short."""
+        from nnx_verify.transcripts.recorder import transcript  # only a failure pays for it
+
+        lines: list[Line] = []
+        self.error_of(lambda: lines.extend(transcript(lambda: self.body(**case))))
+        code = laid_out(lines)
+        return code if code.count("\n") < MOST_CALLS else ""
 
     def finding(
         self, id: str, status: Status, failure: Failure[Arguments], symptom: Symptom | None = None
     ) -> Finding:
         case = recipe(failure.case)
-        detail = explain(self.statement, case, failure.error, replay_command(self.id, case))
+        calls = self.calls(failure.case) if status == "failed" else ""
+        calls = calls or (symptom.reproduction.strip() if symptom else "")
+        detail = explain(self.statement, case, failure.error, replay_command(self.id, case), calls)
         if symptom and status == "known":
             link = f" ({symptom.link})" if symptom.link else ""
             detail = f"Known failure {symptom.bug}: {symptom.summary}{link}\n{detail}"

@@ -1,10 +1,9 @@
-"""A finding as a pytest file that needs nothing of ours.
+"""A finding as a short test or a bug report.
 
-No law is written twice: `script` writes a few lines that call the law on its case, `reach` finds
-the definitions that those lines need, and `listing` copies their source in front of them.
-`evidence` runs in the command's process. All else runs in the target, entered through `plugin`.
+In the target, `programs` finds the code: a known bug's reproduction, a listed change's example, or
+a transcript that `contrast` has cut down. The command's own process lays it out with `documents`.
 """
 
 
 class ExportError(Exception):
-    """Why a finding cannot become a stand-alone test."""
+    """Why a finding cannot become a test."""

@@ -11,13 +11,13 @@ from nnx_verify.report.storage import write_atomically
 LONGEST_NAME = 200
 
 
-def destination(output: Path, id: str, force: bool) -> Path | None:
+def destination(output: Path, id: str, force: bool, pattern: str) -> Path | None:
     """None stands for standard output. A clash is refused now, not after the search."""
     if str(output) == "-":
         return None
     if os.path.isdir(output) or not (output.suffix or os.path.lexists(output)):
         name = re.sub(r"\W+", "_", id).strip("_")[:LONGEST_NAME]
-        output /= f"test_{name}.py"
+        output /= pattern.format(name)
     if os.path.lexists(output) and not force:
         raise ExportError(f"{output} exists. Name another file with -o, or give --force.")
     return output

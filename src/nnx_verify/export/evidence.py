@@ -11,6 +11,7 @@ import msgspec
 from nnx_verify.export import ExportError
 from nnx_verify.export.order import ABSENT, Order
 from nnx_verify.releases.cache import cache_folder
+from nnx_verify.report.changelog import flax_changes_between
 from nnx_verify.report.migrations import current_recipe
 from nnx_verify.report.model import Difference, Environment, Report, ReportError, Run
 from nnx_verify.report.storage import FORMAT, load, to_json, write_atomically
@@ -19,8 +20,9 @@ from nnx_verify.report.storage import FORMAT, load, to_json, write_atomically
 @dataclass(frozen=True)
 class Evidence:
     order: Order
-    environment: Environment  # one that has the check
+    environment: Environment  # where it fails, or has changed
     is_news: bool = True  # a failure or a change, as against an observation at rest
+    sound: Environment | None = None  # where it does not
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,17 @@ def from_diff(diff: StoredDiff, id: str) -> Evidence:
             if change.case == found.case
         }
         origin = f"The values are those of {place(old)}. They differ on {place(new)}."
-        return Evidence(Order(id, None, {found.case or "": before}, False, origin), new)
-    for status, side in ((found.after, new), (found.before, old)):
+        first = next(change for change in found.changes if change.case == found.case)
+        listed = flax_changes_between(old.flax, new.flax)
+        fitting = (
+            x.id for x in listed if x.check and x.explains(id, f"{first.case} {first.aspect}")
+        )
+        order = Order(id, None, {found.case or "": before}, next(fitting, ""), origin)
+        return Evidence(order, new, sound=old)
+    for status, side, other in ((found.after, new, old), (found.before, old, new)):
         if status in ("failed", "known"):
-            return Evidence(Order(id, found.case, origin=f"It fails on {place(side)}."), side)
+            order = Order(id, found.case, origin=f"It fails on {place(side)}.")
+            return Evidence(order, side, sound=other)
     raise ExportError(f"The diff has it as {found.status}, with no failure and no changed value.")
 
 

@@ -13,12 +13,23 @@ class Order:
     id: str
     case: str | None = None  # of a law, as a recipe
     before: dict[str, dict[str, Any]] = field(default_factory=dict)  # case -> aspect -> value
-    complete: bool = True  # `before` has all the facts of its cases, not just those that changed
+    change: str = ""  # the listed one that the finding shows
     origin: str = ""  # a sentence on where the finding was seen
+    reference: str = ""  # the Python of another Flax, which may not have the finding
 
 
 @dataclass(frozen=True)
-class Answer:
-    text: str = ""
-    verdict: str = ""  # what the file did in the target: "fails", "passes" or "is skipped"
-    refusal: str = ""
+class Program:
+    """Statements that end in one assertion."""
+
+    code: str
+    summary: str
+    error: str = ""  # what it raises in the target
+    runs_on: str = ""  # the releases that have what it calls
+    releases: str = ""  # where it is known to fail
+    link: str = ""
+    is_skipped: bool = False
+    warns: bool = False  # a warning is its failure
+    is_replay: bool = False  # it needs nnx-verify
+    could_be_plain: bool = False  # given a Flax that does not have the finding
+    case: str | None = None

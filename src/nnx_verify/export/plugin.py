@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nnx_verify.export import ExportError
-from nnx_verify.export.order import Answer, Order
+from nnx_verify.export.order import Order
 from nnx_verify.plugin.items import check_of, options_of
 
 
@@ -21,12 +21,12 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     order = Order(**json.loads((folder / "order.json").read_text("utf-8")))
     for check in map(check_of, session.items):
         if check and check.id == order.id:
-            from nnx_verify.export.exporting import script_of, tried  # Flax is known to import
+            from nnx_verify.export.programs import program_for, tried  # Flax is known to import
 
             file = session.config.getoption("nnx_subjects", None)
-            subjects = Path(file).resolve() if file else None
+            subjects, options = Path(file).resolve() if file else None, options_of(session.config)
             try:
-                answer = tried(script_of(check, order, options_of(session.config), subjects))
+                answer = asdict(tried(program_for(check, order, options, subjects)))
             except ExportError as error:
-                answer = Answer(refusal=str(error))
-            (folder / "answer.json").write_text(json.dumps(asdict(answer)), "utf-8")
+                answer = {"refusal": str(error)}
+            (folder / "answer.json").write_text(json.dumps(answer), "utf-8")
