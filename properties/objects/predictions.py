@@ -1,9 +1,8 @@
 """What the known failures of the object model do, and the nearest cases that avoid them."""
 
-from collections import UserDict
+from collections import Counter, UserDict
 from collections.abc import Callable, Container, MutableSequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from nnx_verify.flax_api import read
@@ -211,23 +210,28 @@ def without_misses(edits: list[Edit]) -> list[Edit]:
 # Wrong keys
 
 
-def keys_with_rewinds(program: list[Move]) -> list[Any]:
-    """A name for each key issued, if `split` hands on the other streams with a count of zero."""
-    pool: list[dict[str, Any]] = [{name: (name, count()) for name in STREAMS}]
-    issued = list[Any]()
+def keys_with_copied_streams(program: list[Move], *, rewound: bool) -> list[Any]:
+    """A name for each key issued, if `split` hands on copies of the other streams."""
+    pool: list[dict[str, Any]] = [{name: name for name in STREAMS}]
+    issued, counts = list[Any](), Counter[Any]()
+
+    def draw(key: Any) -> Any:
+        counts[key] += 1
+        return key, counts[key] - 1
+
     for move in [*program, Move("draw")]:
         rngs = pool[move.on % len(pool)]
         if move.op == "fork":
-            pool.append({n: ((key, next(draws)), count()) for n, (key, draws) in rngs.items()})
+            pool.append({name: draw(key) for name, key in rngs.items()})
             continue
-        for name, (key, draws) in rngs.items():
+        for name, key in rngs.items():
             if move.only in (None, name):
-                drawn, lanes = (key, next(draws)), 1 if move.op == "fork_rngs" else 2
+                drawn, lanes = draw(key), 1 if move.op == "fork_rngs" else 2
                 issued += [drawn] if move.op == "draw" else [(drawn, -i) for i in range(lanes)]
             elif move.op == "split":
-                issued.append((key, 0))
+                issued.append((key, 0 if rewound else counts[key]))
             elif move.op == "with_rngs":
-                issued.append((key, next(draws)))
+                issued.append(draw(key))
             elif move.op in ("fork_split", "fork_rngs"):
-                issued += [((key, next(draws)), 0)][: move.op == "fork_split"]
+                issued += [(draw(key), 0)][: move.op == "fork_split"]
     return issued

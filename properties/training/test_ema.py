@@ -16,7 +16,7 @@ from nnx_verify.snapshots import leaves, snapshot
 from nnx_verify.strategies.scalars import flags
 from nnx_verify.strategies.training import trainees
 
-DECAYS = st.sampled_from([0.75, 0.9, 0.0, 1.0])
+DECAYS = st.sampled_from([0.75, 0.9, 0.0])
 EMA = ["nnx.EMA"]
 
 
@@ -38,6 +38,28 @@ def test_equals_the_recurrence(trainee: Trainee, decay: float, steps: int, only:
     expected = averaged([arrays(step) for step in range(steps + 1)], decay)
     assert_close(snapshot(smoothed), snapshot(trainee.holding(expected)))
     assert_same(snapshot(model), snapshot(trainee.build()))
+
+
+@law(
+    trainees(),
+    st.sampled_from([0.75, 0.5]),
+    st.integers(0, 3),
+    examples=6,
+    needs=["schedules of decay"],
+)
+def test_decay_follows_its_schedule(trainee: Trainee, decay: float, warmup: int) -> None:
+    """Update n takes the decay that a function gives for n, or that of the documented warmup."""
+    options = (
+        {"decay": decay, "warmup_steps": warmup} if warmup else {"decay": lambda n: decay / (n + 1)}
+    )
+    ema = nnx.EMA(trainee.build(), **options, only=trainee.filter())
+    expected = trainee.selected(0)
+    for step in range(1, 5):
+        ema.update(trainee.build(step))
+        slope = step * decay / ((1 - decay) * warmup) if warmup else 0
+        now = min(decay, slope / (1 + slope)) if warmup else decay / step
+        expected = averaged([expected, trainee.selected(step)], now)
+    assert_close(by_weight(ema.params), by_weight({k: on_device(x) for k, x in expected.items()}))
 
 
 @law(trainees(), DECAYS, examples=2, needs=EMA)

@@ -13,11 +13,11 @@ import jax
 from packaging.specifiers import SpecifierSet
 
 from nnx_verify.assertions import place_of
-from nnx_verify.engine.check import matches
 from nnx_verify.engine.recipes import Arguments, parse
 from nnx_verify.flax_api import FLAX
+from nnx_verify.report.text import matches
 
-INHERITED = ("summary", "releases", "python", "jax", "link", "advice")
+INHERITED = ("summary", "releases", "python", "jax", "link", "advice", "reproduction")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Symptom:
     jax: str = ""
     link: str | None = None
     advice: str | None = None
+    reproduction: str = ""
 
     @property
     def expected_here(self) -> bool:

@@ -19,6 +19,7 @@ Each reproduction raises because of its bug, given these imports:
 
 ```python
 import copy
+import functools
 
 import flax
 import jax

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nnx_verify.flax_api import has
 from nnx_verify.models.arrays import noise
 from nnx_verify.models.layers.case import LayerCase, specs_in
 from nnx_verify.reference.layers.definition import Weights, Wobble, flat, unmoved
@@ -17,6 +18,8 @@ from nnx_verify.reference.layers.table import DEFINITIONS
 def definition_of(case: LayerCase, wobble: Wobble = unmoved, kind: Any = None) -> Any:
     definition = kind or DEFINITIONS[case.name]
     options = {name: defined(case, name, value, wobble) for name, value in case.options.items()}
+    if case.name == "SimpleCell" and not has("SimpleCell infers its dtype"):
+        options.setdefault("dtype", "float32")
     own = {field.name: options[field.name] for field in fields(definition) if field.name in options}
     return definition(**own, given=options, wobble=wobble)
 

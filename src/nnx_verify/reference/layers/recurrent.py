@@ -36,7 +36,6 @@ class Cell(Parametric):
 
 @dataclass(kw_only=True)
 class NumpySimpleCell(Cell):
-    dtype: str | None = "float32"
     residual: bool = False
 
     def slots(self) -> Weights:
