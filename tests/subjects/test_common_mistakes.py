@@ -418,6 +418,35 @@ class DecaysFrozenWeights(Model):
         return self.linear(jax.lax.stop_gradient(self.base(x)))
 
 
+@mistake("every_param_trains", "at router/")
+class SoftmaxOfOneExpert(Model):
+    def prepare(self, rngs):
+        self.router = linear(rngs)  # here
+
+    def __call__(self, x):
+        best, _ = jax.lax.top_k(self.router(x), 1 if self.wrong else 2)
+        return nnx.softmax(best)[..., :1] * self.linear(x)
+
+
+@mistake("eval_is_deterministic", "in another call")
+class RareDropInEval(Model):
+    def prepare(self, rngs):
+        self.rngs = rngs.fork()
+
+    def __call__(self, x):  # here
+        kept = jax.random.bernoulli(self.rngs(), 0.95, (len(x), 1, 1))
+        return self.linear(x) * (kept if self.wrong else 1)
+
+
+@mistake("eval_changes_no_state", "at seen")
+@mistake("checkpoint_round_trip", "a new build has no place")
+class CountMadeByTheFirstCall(Model):
+    def __call__(self, x):
+        before = self.seen[...] if self.wrong and hasattr(self, "seen") else 0
+        self.seen = nnx.Variable(before + x.sum())  # here
+        return self.linear(x)
+
+
 def resuming(leaving_out):
     folders = {}
 

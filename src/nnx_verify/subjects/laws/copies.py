@@ -84,12 +84,25 @@ def checkpoint_restores_into_abstract_model(specimen: Specimen) -> None:
 
 
 def assert_checkpoint_restores(specimen: Specimen, target: Callable[[], Any]) -> None:
-    eager, saved = specimen.eager, stored_state(specimen.used())
+    eager, used = specimen.eager, specimen.used()
+    # A Variable that a call makes may be a mere result, like a sown value. The last line tells.
+    made = (
+        variables(used).keys()
+        - variables(specimen.builds.first).keys()
+        - variables(used, nnx.Param).keys()
+    )
+    saved = {path: x for path, x in stored_state(used).items() if path not in made}
     model = restored(through_orbax(saved), target())
     assert_same(
         jax.tree.map(frozen, stored_state(model)), jax.tree.map(frozen, saved), "after restoring"
     )
     eager.assert_outputs(1, specimen.run(model, eager.inputs[1]), "on calling the restored model")
+    results = made - variables(used, nnx.Intermediate).keys()
+    got, expected = (
+        {path: side[path] for path in results if path in side}
+        for side in (contents(model), eager.results[1].state)
+    )
+    eager.assert_matches(1, got, expected, "a new build has no place for what was saved")
 
 
 def tied_weights_stay_tied(specimen: Specimen) -> None:

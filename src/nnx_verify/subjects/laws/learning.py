@@ -12,7 +12,7 @@ from flax import nnx
 from nnx_verify.assertions import CannotTell, NothingToCheck, reject
 from nnx_verify.dataflow import Node, ancestors
 from nnx_verify.flax_api import read_raw, write_raw
-from nnx_verify.rounding import computable
+from nnx_verify.rounding import MOVES, computable
 from nnx_verify.snapshots import is_inexact, on_host
 from nnx_verify.subjects.calls import Arrays
 from nnx_verify.subjects.checkpoints import by_path
@@ -23,6 +23,7 @@ from nnx_verify.subjects.values import placed_like, uniform
 
 IDLE_STEPS = 4  # with no Param waking, since stochastic depth may skip a layer for a while
 RESTARTS = 16
+CHOICES, AS_IT_IS = {"argmax", "sort", "top_k"}, MOVES | {"convert_element_type"}
 UNUSED = "no output depends on this Param, so it is dead and never trains"
 STUCK = "it starts dead and never trains: a factor of its gradient starts at zero and stays there"
 CUT_OFF = "its gradient is always zero, so it is dead and never trains"
@@ -83,10 +84,19 @@ def explain_sleep(specimen: Specimen, model: Any, asleep: set[str]) -> None:
             return
     if program and program.routes:
         reached = {node.label for node in ancestors(specimen.flow.outputs, passes_gradients)}
+        reached -= routers(specimen)
         if asleep <= reached:
             raise CannotTell(f"these inputs are never routed to {min(asleep)}. Give larger ones.")
         asleep -= reached
     reject(dict.fromkeys(sorted(asleep), CUT_OFF))
+
+
+def routers(specimen: Specimen) -> set[str]:
+    """The Params of the products that choose a route, which therefore see every input."""
+    choices = [x for node in specimen.flow.live if node.name in CHOICES for x in node.operands]
+    scores = ancestors(choices, lambda node: node.name != "dot_general")
+    factors = [x for node in scores if node.name == "dot_general" for x in node.operands]
+    return {node.label for node in ancestors(factors, lambda node: node.name in AS_IT_IS)}
 
 
 def is_nonzero(x: Any) -> bool:

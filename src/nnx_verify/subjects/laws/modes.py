@@ -24,6 +24,7 @@ from nnx_verify.subjects.specimen import Specimen
 from nnx_verify.subjects.subject import switch_to_eval
 
 FLAGS = ("deterministic", "use_running_average")
+CALLS_THAT_DRAW = 64  # a layer that drops whole rows may well drop none in a few calls
 WRAPPERS = tuple(getattr(nnx, x) for x in ("WeightNorm", "SpectralNorm") if hasattr(nnx, x))
 
 
@@ -97,7 +98,9 @@ def eval_is_deterministic(specimen: Specimen) -> None:
     """In eval mode, the same inputs give the same outputs again."""
     model = specimen.in_eval()
     caches = [(cache, read_raw(cache)) for cache in variables(model, nnx.Cache).values()]
-    for _ in range(3):
+    counts, after = contents(model, nnx.RngCount), specimen.evaluated.results[0].state
+    draws = differences({path: after.get(path) for path in counts}, counts)
+    for _ in range(CALLS_THAT_DRAW if draws else 3):
         outputs = specimen.run_in_eval(model, specimen.arrays)
         specimen.evaluated.assert_outputs(0, outputs, "in another call")
         for cache, value in caches:  # a decoder is meant to move on
@@ -110,6 +113,10 @@ def eval_changes_no_state(specimen: Specimen) -> None:
     free = (nnx.Cache, nnx.Intermediate, nnx.RngState, getattr(nnx, "Perturbation", nnx.Cache))
     before = contents(model, without=free)
     specimen.run_in_eval(model, specimen.arrays)
+    after = contents(model, without=(*free, nnx.Param))
+    if made := {path: x for path, x in after.items() if path not in before}:
+        before |= made  # a result that is kept in a new Variable must at least not build up
+        specimen.run_in_eval(model, specimen.arrays)
     assert_unchanged(model, contents(model, without=free), before, "after a call in eval mode")
 
 
