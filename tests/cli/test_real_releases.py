@@ -24,3 +24,9 @@ def test_the_tested_release_runs_on_this_python_without_a_compiler(tmp_path):
     selection = ["--nnx-law", "paper_network.worked_figures", "-n0"]
     assert main(["run", version("flax"), "--json", str(report), "--", *selection]) == 0
     assert json.loads(report.read_text())["environments"][0]["python"] == python_version()
+
+
+@pytest.mark.index
+@pytest.mark.parametrize("release", ["0.11.2", "0.12.2", "0.12.3"])
+def test_a_release_gets_a_python_that_it_imports_on(release):
+    assert main(["run", release, "--", "--nnx-law", "paper_network.worked_figures", "-n0"]) == 0

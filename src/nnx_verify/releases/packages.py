@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from nnx_verify.releases import index, installer, sources
@@ -14,6 +15,8 @@ from nnx_verify.releases.targets import GitUrl, Target
 
 UNDER_TEST = ("flax", "jax", "jaxlib")
 OLDEST_MINOR = 11
+# Their JAX has wheels for it, and their own metadata does not rule it out.
+BEFORE_PYTHON_3_14 = SpecifierSet(">=0.11.2,<0.12.3")
 
 
 class Packages:
@@ -28,10 +31,18 @@ class Packages:
         self.answers: dict[tuple[int, tuple[str, ...]], list[str] | NoSolution] = {}
 
     @cached_property
+    def version(self) -> str:
+        return (
+            sources.declared_version(self.source)
+            if isinstance(self.source, Path)
+            else str(self.source)
+        )
+
+    @cached_property
     def day(self) -> datetime | None:
         jax = self.target.jax
         if isinstance(self.source, Path):
-            day = _release_day(sources.declared_version(self.source))
+            day = _release_day(self.version)
         elif not (day := index.release_of("flax", self.source).uploaded) and not jax:
             raise TargetError(
                 f"The package index does not say when Flax {self.source} came out, so the JAX of "
@@ -44,6 +55,8 @@ class Packages:
 
     def pins(self, minor: int) -> list[str]:
         """The versions to install beside Flax on Python 3.`minor`."""
+        if minor >= 14 and self.version in BEFORE_PYTHON_3_14:
+            raise NoSolution(f"Flax {self.version} does not import on Python 3.14 or later.")
         if not self.day:
             return self._resolve(minor)
         cutoff = f"--exclude-newer={(self.day + timedelta(days=1)).isoformat()}"

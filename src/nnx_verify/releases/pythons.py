@@ -10,7 +10,7 @@ from nnx_verify.releases import installer
 from nnx_verify.releases.cache import cached, digest
 from nnx_verify.releases.errors import NoSolution, TargetError
 from nnx_verify.releases.installer import python_in
-from nnx_verify.releases.packages import OLDEST_MINOR, Packages
+from nnx_verify.releases.packages import BEFORE_PYTHON_3_14, OLDEST_MINOR, Packages
 
 OWN_MINOR = sys.version_info.minor
 
@@ -47,7 +47,9 @@ def serving(targets: Sequence[Packages], only: Python | None = None) -> Python:
                 errors.insert(0, error)
         raise errors[0]
 
-    wanted = [(each.identity, each.target.jax) for each in targets]
+    wanted = [
+        (each.identity, each.target.jax, each.version in BEFORE_PYTHON_3_14) for each in targets
+    ]
     return _remembered((wanted, only.identity if only else sys.base_prefix), choose)
 
 

@@ -97,14 +97,17 @@ def modes_stick(specimen: Specimen) -> None:
 def eval_is_deterministic(specimen: Specimen) -> None:
     """In eval mode, the same inputs give the same outputs again."""
     model = specimen.in_eval()
-    caches = [(cache, read_raw(cache)) for cache in variables(model, nnx.Cache).values()]
+    # A decoder is meant to move on, and a wrapper to rescale its kernel, which rounds it.
+    wrapped = [variables(x, nnx.Param) for _, x in reachable(model) if isinstance(x, WRAPPERS)]
+    moving = [x for found in (variables(model, nnx.Cache), *wrapped) for x in found.values()]
+    held = [(variable, read_raw(variable)) for variable in moving]
     counts, after = contents(model, nnx.RngCount), specimen.evaluated.results[0].state
     draws = differences({path: after.get(path) for path in counts}, counts)
     for _ in range(CALLS_THAT_DRAW if draws else 3):
         outputs = specimen.run_in_eval(model, specimen.arrays)
         specimen.evaluated.assert_outputs(0, outputs, "in another call")
-        for cache, value in caches:  # a decoder is meant to move on
-            write_raw(cache, value)
+        for variable, value in held:
+            write_raw(variable, value)
 
 
 def eval_changes_no_state(specimen: Specimen) -> None:
