@@ -15,8 +15,14 @@ from nnx_verify.reference.layers.definition import Weights
 from nnx_verify.reference.layers.normalization import NumpyGroupNorm
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.layers.attention import without_jax_attention  # noqa: F401
+from nnx_verify.subjects.laws.predictions import layout_by_parts, restore_by_parts
 
 Facts = dict[Any, Any]
+
+BY_PARTS = {
+    "eval_shape_equals_build": layout_by_parts,
+    "checkpoint_restores_into_abstract_model": restore_by_parts,
+}
 
 
 def defined_as(kind: type, expected: Expectation) -> Expectation:

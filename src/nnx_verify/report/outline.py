@@ -162,7 +162,9 @@ def _also(diff: Diff, *names: str) -> list[str]:
 def _notes(diff: Diff) -> list[str]:
     old, new = diff.old, diff.new
     # In an upgrade, the other packages matter only to what the list does not explain.
-    is_open = not diff.command or any(not cause.release for cause in diff.causes)
+    is_open = not diff.command or any(
+        not cause.release and cause.effect != "deprecated" for cause in diff.causes
+    )
     notes = [*diff.notes, *_also(diff, "JAX", "Optax", "Orbax") * is_open]
     profiles = [side.settings.get("nnx-profile") for side in (old, new)]
     if all(profiles) and profiles[0] != profiles[1]:
