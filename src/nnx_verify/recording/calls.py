@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from flax.nnx.tracers import TraceState
+from jax._src.core import trace_state_clean
 
 from nnx_verify.flax_api import is_variable
 from nnx_verify.recording import log
@@ -15,7 +15,6 @@ from nnx_verify.recording.summaries import keys_drawn, leaves, summary, variable
 
 # Every visit of a line at first, then ever fewer, so that a long run costs little more.
 SAMPLED = {round(1.3**power) for power in range(100)}
-NO_TRACE = TraceState()
 Function = Callable[..., Any]
 
 
@@ -31,7 +30,7 @@ class Visits(threading.local):
             return None
         if (test := log.current_test()) != self.test:
             self.test, self.counts = test, {}
-        is_traced = not NO_TRACE.is_valid()  # releases differ in how often they trace
+        is_traced = not trace_state_clean()  # releases differ in how often they trace
         key = (frame.f_code.co_filename, frame.f_lineno, name, is_traced)
         count = self.counts[key] = self.counts.get(key, 0) + 1
         if is_traced:

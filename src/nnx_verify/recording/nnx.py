@@ -77,11 +77,11 @@ def watch_methods(kind: type) -> None:
 
 
 def nudge(built: Any) -> None:
-    for path, param in variables_in(built).items():
-        x = read_raw(param)
-        is_own = isinstance(param, nnx.Param) and "/" not in path and isinstance(x, jax.Array)
+    for path, variable in variables_in(built).items():
+        x = read_raw(variable)
+        is_own = "/" not in path and isinstance(x, jax.Array)
         if is_own and x.dtype in (np.float32, np.float64):
-            write_raw(param, x * float(1 + 2 * np.finfo(x.dtype).eps))
+            write_raw(variable, x * float(1 + 2 * np.finfo(x.dtype).eps))
 
 
 def transforming(name: str, transform: Function) -> Function:

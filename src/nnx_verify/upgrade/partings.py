@@ -18,6 +18,11 @@ def differs(pair: Pair) -> bool:
     return bool(pair.outputs or (values(pair.state) and not pair.new.threaded))
 
 
+def is_result(pair: Pair) -> bool:
+    """Whether a call shows what a model computes, unlike a key that is drawn to build one."""
+    return bool(pair.new.outputs and pair.new.visit and not pair.new.name.startswith("nnx.Rng"))
+
+
 def hidden_change(pair: Pair) -> str:
     """What a call did differently, in ways that need not show in any value."""
     old, new = pair.old, pair.new
@@ -51,7 +56,7 @@ def partings(pairs: list[Pair], *, seeds_differ: bool) -> Iterator[Edit]:
     told: set[str] = set()
     for position, way in causes(pairs):
         pair, later = pairs[position], pairs[position:]
-        has_results = any(each.new.outputs and each.new.visit for each in later)
+        has_results = any(map(is_result, later))
         shown = next((x for x in later if differs(x) and (x.outputs or not has_results)), None)
         if not shown:
             continue

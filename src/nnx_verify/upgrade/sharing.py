@@ -74,8 +74,8 @@ def sharing_that_matters(
     # Where a copy of either would do, it is the merge that is meant to make one.
     places = sorted(shared, key=lambda place: "merge" in place.partition(" ")[0])
     needed = without(places, places) if places else []
-    effect = "may change" if trials > MOST_TRIALS else "changes"
-    text = f"now shares Variables with its argument, which {effect} the program's results."
+    effect = "makes the program fail" if new.status and not copied.status else "changes the results"
+    text = f"now shares Variables with its argument, which {'perhaps ' * (trials > MOST_TRIALS)}{effect}."
     edits = [
         Edit(f"shares[{call.name}]", "silent", call, f"`{call.name}` {text}")
         for call in map(shared.__getitem__, needed)
