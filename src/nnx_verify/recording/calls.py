@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import jax
 from jax._src.core import trace_state_clean
 
 from nnx_verify.flax_api import is_variable
@@ -107,4 +108,5 @@ def write_call(kind: Kind, name: str, visit: int, **fields: Any) -> None:
     place, line = log.places(log.stack())
     threaded = threading.current_thread() is not threading.main_thread()
     where = {"place": place, "line": line, "test": visits.test, "threaded": threaded}
-    log.write(kind, name, visit=visit, **where, **fields)
+    scheme = jax.config.jax_threefry_partitionable
+    log.write(kind, name, visit=visit, partitionable=scheme, **where, **fields)

@@ -26,7 +26,6 @@ split, merge = nnx.split, nnx.merge
 
 def watch(_: object) -> None:
     versions = {"flax": flax.__version__, "jax": jax.__version__, "file": flax.__file__}
-    versions["threefry"] = jax.config.jax_threefry_partitionable
     log.write("start", "", text=json.dumps(versions))
     set_flax_flags(plan().flags)
     names.probe()

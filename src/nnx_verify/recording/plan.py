@@ -59,6 +59,7 @@ class Event:
     outputs: Summary = field(default_factory=dict)
     state: Summary = field(default_factory=dict)  # of the arguments afterwards, or of a new object
     shares: bool = False  # the result holds a Variable of the arguments
+    partitionable: bool = True  # JAX's way to turn a key into numbers
     draws: int = 0  # keys taken from the arguments' streams
 
 

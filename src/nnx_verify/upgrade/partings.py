@@ -51,7 +51,7 @@ def causes(pairs: list[Pair]) -> Iterator[tuple[int, str]]:
             yield position, way
 
 
-def partings(pairs: list[Pair], *, seeds_differ: bool) -> Iterator[Edit]:
+def partings(pairs: list[Pair]) -> Iterator[Edit]:
     """The causes that the program's results show."""
     told: set[str] = set()
     for position, way in causes(pairs):
@@ -66,6 +66,7 @@ def partings(pairs: list[Pair], *, seeds_differ: bool) -> Iterator[Edit]:
             text = f"`{name}` {what}. It shows at {shown.new.line}."
             yield Edit(f"{way}[{name}]", "silent", pair.new, text)
         else:
+            seeds_differ = pair.old.partitionable != pair.new.partitionable
             id = "weights" if pair.new.kind == "build" else f"{way}[{name}]"
             id = "seeds" if seeds_differ and (not told or id == "weights") else id
             if not {id, "seeds"} & told:  # each later layer would say the same

@@ -75,7 +75,8 @@ def sharing_that_matters(
     places = sorted(shared, key=lambda place: "merge" in place.partition(" ")[0])
     needed = without(places, places) if places else []
     effect = "makes the program fail" if new.status and not copied.status else "changes the results"
-    text = f"now shares Variables with its argument, which {'perhaps ' * (trials > MOST_TRIALS)}{effect}."
+    doubt = "perhaps " * (trials > MOST_TRIALS)
+    text = f"now shares Variables with its argument, which {doubt}{effect}."
     edits = [
         Edit(f"shares[{call.name}]", "silent", call, f"`{call.name}` {text}")
         for call in map(shared.__getitem__, needed)

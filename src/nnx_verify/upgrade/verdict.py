@@ -35,12 +35,11 @@ def verdict(old: Side, new: Side, changes: Sequence[FlaxChange]) -> Diff:
     edits, after = sharing_that_matters(
         before, after, lambda places: rerun("trying copies of shared Variables", unshare=places)
     )
-    seeds_differ = before.versions.get("threefry") != after.versions.get("threefry")
     noise = Noise()
-    if any(partings(pairs(before, after, noise), seeds_differ=seeds_differ)):
+    if any(partings(pairs(before, after, noise))):
         again = old.run("measuring its own noise", nudge=True)
         noise = Noise(before, old.run("measuring its own noise") if again.status else again)
-    parted = [*partings(pairs(before, after, noise), seeds_differ=seeds_differ)]
+    parted = [*partings(pairs(before, after, noise))]
     edits += [*parted, *breaks(before, after, planned, parted=bool(parted))]
     saved = list(saves(before, after))
     edits += [each for each in saved if isinstance(each, Edit)]
