@@ -140,3 +140,14 @@ with ocp.StandardCheckpointer() as saver:
         "optimizer-needs-wrt": ["wrt"],
         "optimizer-update-takes-model": ["update"],
     }
+
+
+@pytest.mark.index
+def test_unseeded_numpy_gives_no_finding_across_releases_of_jax(upgrade):
+    program = """
+jax.config.update("jax_threefry_partitionable", True)
+layer, step = nnx.Linear(2, 2, rngs=nnx.Rngs(0)), nnx.jit(lambda layer, x: layer(x))
+print(step(layer, np.random.rand(2)), step(layer, np.random.default_rng().random(2)))
+"""
+    result = upgrade(program, sides=["0.10.2", "0.12.8"])
+    assert (result.status, result.lines) == (0, {}) and "Not compared" not in result.text

@@ -100,8 +100,19 @@ def transforming(name: str, transform: Function) -> Function:
             return with_methods_of(result, recorded("transformed", f"{name}(...)", result))
         if (kind := type(result)) not in watched and kind.__module__.startswith("flax."):
             watched.add(kind)
-            kind.__call__ = recorded("transformed", f"{name}(...)", kind.__call__)
+            kind.__call__ = as_function(f"{name}(...)", kind.__call__)
         return result
+
+    return stand_in
+
+
+def as_function(name: str, call: Function) -> Function:
+    """The object is no argument, since other releases return a function in its place."""
+
+    @wraps(call)
+    def stand_in(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return record("transformed", name, partial(call, self), args, kwargs)
 
     return stand_in
 

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from nnx_verify.recording import links, log
+from nnx_verify.recording import chance, links, log
 from nnx_verify.recording.plan import plan
 
 
@@ -34,12 +34,6 @@ class AfterImport:
         return spec
 
 
-def seed_numpy(module: Any) -> None:
-    """Unseeded draws repeat, so that what is computed from them can be compared."""
-    module.bit_generator.randbits = random.Random(f"{sys.orig_argv[1:]}").getrandbits
-    module.seed()
-
-
 def watch(part: str) -> Callable[[ModuleType], None]:
     def action(module: ModuleType) -> None:
         try:
@@ -59,7 +53,8 @@ def start() -> None:
     if plan().packages:
         site.addsitedir(plan().packages)
     links.copy_on_write()
-    random.seed(f"{sys.orig_argv[1:]}")
+    chance.take_over(random)
     actions = {"flax.nnx": watch("nnx"), "orbax.checkpoint": watch("checkpoints")}
-    sys.meta_path.insert(0, AfterImport(actions | {"numpy.random": seed_numpy}))
+    actions |= {"numpy.random": chance.take_over_numpy, "jax": chance.restart}
+    sys.meta_path.insert(0, AfterImport(actions))
     atexit.register(write_death)
