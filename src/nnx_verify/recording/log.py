@@ -26,6 +26,8 @@ def source(file: str, module: str) -> tuple[Owner, str]:
     """Whose code this is, and a name for its file that is the same in every run."""
     if file.startswith(os.path.dirname(__file__)):
         return "recorder", file
+    if module.partition(".")[0] in FRAMEWORK:
+        return "framework", file
     if module == "__main__" and file in ("<string>", "<stdin>"):
         return "project", file
     path = Path(plan().root, file)
@@ -33,7 +35,7 @@ def source(file: str, module: str) -> tuple[Owner, str]:
         return "project", path.relative_to(plan().root).as_posix()
     _, installed, rest = path.as_posix().rpartition("/site-packages/")
     is_standard = file.startswith(("<", STANDARD, sys.prefix)) and not installed
-    if is_standard or module.partition(".")[0] in FRAMEWORK:
+    if is_standard:
         return "framework", rest
     return "dependency" if installed else "project", rest
 
