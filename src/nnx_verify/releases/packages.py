@@ -55,8 +55,12 @@ class Packages:
 
     def pins(self, minor: int) -> list[str]:
         """The versions to install beside Flax on Python 3.`minor`."""
+        pins = self._wheels(minor)
         if minor >= 14 and self.version in BEFORE_PYTHON_3_14:
             raise NoSolution(f"Flax {self.version} does not import on Python 3.14 or later.")
+        return pins
+
+    def _wheels(self, minor: int) -> list[str]:
         if not self.day:
             return self._resolve(minor)
         cutoff = f"--exclude-newer={(self.day + timedelta(days=1)).isoformat()}"

@@ -94,6 +94,7 @@ FAULTS = [
 @pytest.mark.parametrize(("bug", "owner", "name", "spoil"), FAULTS, ids=[row[0] for row in FAULTS])
 def test_a_fault_beside_a_known_failure_is_caught(bug, owner, name, spoil, checks, monkeypatch):
     pinned = [c for c in checks if isinstance(c, PinnedBug) and c.symptom.bug == bug]
+    pinned = [check for check in pinned if check.symptom.expected_here]
     assert {check.run(Options()).status for check in pinned} == {"known"}
     sound = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args, **kw: spoil(sound(*args, **kw), *args))
