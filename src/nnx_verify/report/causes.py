@@ -189,7 +189,8 @@ def routine(groups: dict[object, list[Clue]]) -> Iterator[Cause]:
             )
         for law in dict.fromkeys(law_of(clue.difference.id) for clue in clues if not clue.change):
             own = [x for x in clues if not x.change and law_of(x.difference.id) == law]
-            cause = cause_of(own, own[0].difference.id, effect, "", own[0].difference.detail)
+            first = own[0].difference
+            cause = cause_of(own, first.id, effect, "", first.detail.partition("\n\n")[0])
             yield replace(cause, is_brief=effect != "fixed")
 
 
