@@ -24,7 +24,8 @@ from nnx_verify.releases.targets import GitUrl, Target
 
 # Every target gets our own versions of these, so that two sides differ in Flax and JAX alone.
 RUNNERS = ("hypothesis", "pytest", "pytest-split", "pytest-timeout", "pytest-xdist")
-LIBRARIES = ("filelock", "packaging", "platformdirs")
+# From 0.12.13, Flax does not bring Orbax on every Python.
+LIBRARIES = ("filelock", "orbax-checkpoint", "packaging", "platformdirs")
 THEIR_COMPANIONS = ("ml-dtypes", "numpy", "optax", "orbax-checkpoint", "scipy")
 
 
