@@ -1,6 +1,7 @@
 """The two bisections: among releases, each in its environment, and among commits, all in one."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -74,20 +75,11 @@ def among_commits(arguments: argparse.Namespace, scratch: Path) -> int:
         raise UsageError(f"GOOD and BAD share no history in {clone.path}. Is the clone shallow?")
     if fork == bad:
         raise UsageError(f"GOOD ({good}) must be older than BAD ({bad}).")
-    assert isinstance(other.source, Version)
-    release = replace(other, source=release_near(other.source))
-    say(f"Each commit runs with the packages of {release}.")
-    python, package = overlay(prepare(release, request), scratch / "environment")
-
-    def run(commit: Commit, request: Request) -> Run:
-        target = replace(release, source=GitUrl(commit.short))
-        try:
-            clone.extract(commit, package)
-            return run_suite(target, python, request)[0]
-        except TargetError as error:
-            return unavailable(target, error)
-
-    search = Search(arguments.id, (good, bad), run, request, scratch)
+    for end in dict.fromkeys([other, options]):  # an old Flax may not import with a newer JAX
+        run = runner_of(clone, end, request, scratch)
+        search = Search(arguments.id, (good, bad), run, request, scratch)
+        if not search.runs[good].environment.problem:
+            break
     if not search.differs(bad):
         return deliver(search.diff(good, bad), arguments)
     if search.differs(fork) is not False:
@@ -104,6 +96,26 @@ def among_commits(arguments: argparse.Namespace, scratch: Path) -> int:
             "and known bugs by version, so that alone may be the difference."
         )
     return status
+
+
+def runner_of(
+    clone: Clone, end: Target, request: Request, scratch: Path
+) -> Callable[[Commit, Request], Run]:
+    """Runs any commit with the packages of one end's release."""
+    assert isinstance(end.source, Version)
+    release = replace(end, source=release_near(end.source))
+    say(f"Each commit runs with the packages of {release}.")
+    python, package = overlay(prepare(release, request), scratch / f"environment-{end.source}")
+
+    def run(commit: Commit, request: Request) -> Run:
+        target = replace(release, source=GitUrl(commit.short))
+        try:
+            clone.extract(commit, package)
+            return run_suite(target, python, request)[0]
+        except TargetError as error:
+            return unavailable(target, error)
+
+    return run
 
 
 def end_in(clone: Clone, text: str) -> tuple[Commit, Target]:

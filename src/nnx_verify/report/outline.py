@@ -65,12 +65,9 @@ def _of_runs(runs: list[Run]) -> Outline:
         for shard in {run.environment.shard for run in runs}
         if shard
     ]
-    if known := {
-        each.known_failure or each.id
-        for run in runs
-        for each in run.findings
-        if each.status == "known"
-    }:
+    still = [each for run in runs for each in run.findings if each.status == "known"]
+    pinned = {each.id.partition("@")[0] for each in still if each.known_failure}
+    if known := {each.known_failure or each.id for each in still} - pinned:
         notes.append(f"Known Flax bugs, still there: {listing(sorted(known))}.")
     entries = problems + failures + _across(runs, "fixed")
     if not any(run.checked for run in runs):
