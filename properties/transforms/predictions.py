@@ -70,3 +70,8 @@ def outline_with_metadata_swapped() -> dict[Path, str]:
     program = Program()
     unchanged = outline(program.effects_of(lambda a, b, x: x, on_host))
     return unchanged | {("a", "held"): "Param []", ("b", "held"): "BatchStat [('note', 'weight')]"}
+
+
+def without_deletion(call: TransformedCall) -> TransformedCall:
+    edits = tuple(edit for edit in call.program.edits if edit != "delete")
+    return replace(call, program=replace(call.program, edits=edits))
