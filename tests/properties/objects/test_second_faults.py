@@ -68,7 +68,7 @@ FAULTS = [
         "pop",
         lambda popped, node, *_: zeroed_in_place(jax.tree.map(lambda x: x, popped), node),
     ),
-    ("rngs-split-rewinds-other-streams", nnx.Rngs, "split", also_rewinding_the_original),
+    ("rngs-split-copies-other-streams", nnx.Rngs, "split", also_rewinding_the_original),
     ("transform-drops-reference-writes", nnx.Variable, "get_value", lambda value, *_: value + 7),
     ("variable-round-gives-float", nnx.Variable, "__round__", lambda value, *_: value + 1),
     ("average-broadcast-mask", Average, "compute", doubled),
