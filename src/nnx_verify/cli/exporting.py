@@ -69,8 +69,8 @@ def others(failing: Export, sound: list[Target], request: Request) -> Iterator[T
     is_altered = request.pytest_args or failing.target.flags
     own = release(version) * (not isinstance(source, Version) or bool(is_altered))
     yield from dict.fromkeys([*sound, *[INSTALLED] * (source == "installed"), *own])
-    with suppress(TargetError):
-        for wanted in (f"flax>={OLDEST},<{version}", f"flax>{version}") if not sound else ():
+    if not sound:
+        for wanted in (f"flax>={OLDEST},<{version}", f"flax>{version}"):
             with suppress(TargetError):
                 yield Target(index.newest(wanted).version)
 

@@ -165,7 +165,8 @@ def by_likeness(clues: list[Clue]) -> Iterator[list[Clue]]:
             for trait in own:
                 sharing[trait].append(clue)
         group = max(sharing.values(), key=lambda group: len({x.difference.id for x in group}))
-        known = {clue: own for clue, own in known.items() if clue not in set(group)}
+        for clue in set(group):
+            del known[clue]
         yield group
 
 
