@@ -18,12 +18,30 @@ def test_killed_and_hung_workers_are_blamed_on_their_laws(cli):
     cli.suite(killed + "@check\ndef test_hung(): time.sleep(600)\n" + MANY)
     result = cli("run", "--", "--timeout=2", workers=2)
     assert result.status == 1
-    assert [id for id, status in result.findings.items() if status != "passed"] == [
-        "toy.hung",
-        "toy.killed",
-    ]
+    failed = [id for id, status in result.findings.items() if status != "passed"]
+    assert failed == ["toy.hung", "toy.killed"], result.text
     assert len(result.findings) == 10
     assert "the worker died" in result.details["toy.hung"]
+
+
+LATE_NEWS_OF_DEATH = """
+import time
+from xdist.workermanage import Marker, WorkerController
+receive = WorkerController.process_from_remote
+def receive_late(self, event):
+    time.sleep(1.5 * (event is Marker.END and not self.shutting_down))
+    receive(self, event)
+WorkerController.process_from_remote = receive_late
+"""
+
+
+def test_a_request_to_a_dead_worker_loses_no_other_law(cli):
+    """The other worker runs out of laws, and xdist asks the dead one to give up some."""
+    killed = "@check\ndef test_killed(): os.kill(os.getpid(), signal.SIGKILL)\n"
+    cli.suite(killed + MANY.replace("return", "time.sleep(0.05); return"))
+    cli.write({"late.py": LATE_NEWS_OF_DEATH})
+    result = cli("run", "--", "-plate", workers=2)
+    assert sorted(result.findings.values()) == ["failed", *["passed"] * 8], result.text
 
 
 def test_a_crash_without_workers_names_the_law(cli):

@@ -7,6 +7,7 @@ travels on the test reports.
 import json
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,17 @@ class Recorder:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self.write("collection_error", node=report.nodeid, reason=report.longreprtext)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodeready(self, node: Any) -> None:
+        """xdist may write to a worker before it hears of its death, and would then end the run."""
+        send = node.sendcommand
+
+        def send_if_alive(name: str, **arguments: Any) -> None:
+            with suppress(OSError):  # the news follows, and with it the worker's checks move on
+                send(name, **arguments)
+
+        node.sendcommand = send_if_alive
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
