@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import sys
 import sysconfig
 import threading
@@ -14,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from nnx_verify.cli import main
-from nnx_verify.releases import environments, invocation, snapshot
+from nnx_verify.releases import environments, invocation, snapshot, stored_runs
 
 PYTEST_HOME = str(Path(pytest.__file__).parents[1])
 OWN_PYTHON = f"3.{sys.version_info.minor}"
@@ -207,6 +208,7 @@ def cli(tmp_path, tmp_path_factory, index, monkeypatch, capsys):
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
+    shutil.rmtree(stored_runs.runs_folder(), ignore_errors=True)  # tests share environments only
     monkeypatch.setattr(invocation, "BUILT_IN", "toy")
     monkeypatch.setattr(snapshot, "PACKAGES", ("nnx_verify", "toy"))
     monkeypatch.setattr(environments, "RUNNERS", ())

@@ -27,7 +27,7 @@ COMMANDS = {
     "bisect": "find the first release where a law or observation changed",
     "export": "write a finding as a stand-alone regression test",
     "merge": "join the reports of shards or targets into one",
-    "cache": "show or clear the cached environments",
+    "cache": "show or clear the cached environments and runs",
 }
 EPILOG = """\
 A target is `installed`, `latest`, a version, a range such as '>=0.12.6', a Flax checkout or

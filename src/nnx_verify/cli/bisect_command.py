@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from nnx_verify.cli.options import add_report_options, add_suite_options
+from nnx_verify.cli.options import add_report_options, add_rerun_option, add_suite_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_report_options(parser)
     add_suite_options(parser)
+    add_rerun_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

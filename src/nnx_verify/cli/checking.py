@@ -23,13 +23,14 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
-from nnx_verify.releases import pythons
+from nnx_verify.releases import pythons, stored_runs
 from nnx_verify.releases.environments import interpreter
 from nnx_verify.releases.errors import TargetError, UsageError
 from nnx_verify.releases.index import expand
 from nnx_verify.releases.invocation import Request
 from nnx_verify.releases.packages import Packages
 from nnx_verify.releases.record import Record
+from nnx_verify.releases.run_key import run_key
 from nnx_verify.releases.suite import run_suite
 from nnx_verify.releases.targets import Target
 from nnx_verify.report.model import Problem, Run
@@ -39,7 +40,8 @@ LOG_SECONDS = 20  # between lines of progress, where there is no terminal to dra
 
 
 def request_from(arguments: argparse.Namespace) -> Request:
-    return Request(arguments.after_dashes, arguments.subjects, requirements(arguments.requirements))
+    extras, rerun = requirements(arguments.requirements), getattr(arguments, "rerun", False)
+    return Request(arguments.after_dashes, arguments.subjects, extras, rerun=rerun)
 
 
 def requirements(given: list[str]) -> list[str]:
@@ -110,9 +112,23 @@ def check(target: Target, request: Request) -> Run:
     if target.source == "installed" and spec and spec.origin:
         say(f"{target}: PYTHONPATH makes this the Flax in {Path(spec.origin).parent}")
     try:
-        return _run_with_progress(target, prepare(target, request), request)
+        return _reuse_or_run(target, prepare(target, request), request)
     except TargetError as error:
         return unavailable(target, error)
+
+
+def _reuse_or_run(target: Target, python: Path, request: Request) -> Run:
+    if not (key := run_key(target, python, request)):
+        return _run_with_progress(target, python, request)
+    if not request.rerun and (stored := stored_runs.recall(key)):
+        run, finished = stored
+        say(f"{target}: reused the run of {finished:%Y-%m-%d %H:%M}; --rerun runs it again")
+        return run
+    stored_runs.forget(key)  # if this run crashes, an earlier one must not speak for it
+    run = _run_with_progress(target, python, request)
+    if run_key(target, python, request) == key:  # nothing was edited meanwhile
+        stored_runs.store(key, run)
+    return run
 
 
 def _run_with_progress(target: Target, python: Path, request: Request) -> Run:

@@ -2,7 +2,12 @@
 
 import argparse
 
-from nnx_verify.cli.options import add_diff_options, add_report_options, add_suite_options
+from nnx_verify.cli.options import (
+    add_diff_options,
+    add_report_options,
+    add_rerun_option,
+    add_suite_options,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_options(parser)
     add_diff_options(parser)
     add_suite_options(parser)
+    add_rerun_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

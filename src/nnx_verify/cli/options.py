@@ -30,6 +30,12 @@ def add_suite_options(parser: argparse.ArgumentParser) -> None:
     add_requirements(parser)
 
 
+def add_rerun_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rerun", action="store_true", help="run each release again, and reuse no stored run"
+    )
+
+
 def add_requirements(
     parser: argparse.ArgumentParser,
     option: str = "--with",

@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from nnx_verify.cli.options import add_report_options, add_suite_options
+from nnx_verify.cli.options import add_report_options, add_rerun_option, add_suite_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_report_options(parser)
     add_suite_options(parser)
+    add_rerun_option(parser)
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -46,6 +47,8 @@ def execute(arguments: argparse.Namespace) -> int:
             runs |= dict.fromkeys(expand(target))
         except TargetError as error:
             runs[target] = unavailable(target, error)
+    if len(runs) == 1:  # only a matrix reuses
+        request = replace(request, rerun=True)
     try:
         for target in runs:
             try:

@@ -45,6 +45,7 @@ class Request:
     subjects: Path | None = None
     requirements: Sequence[str] = ()
     python: Python | None = None  # for targets that name none
+    rerun: bool = False  # even if a finished run is stored
 
     def plus(self, *pytest_args: str) -> "Request":
         """With more arguments, which the user's own override."""
