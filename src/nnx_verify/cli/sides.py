@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nnx_verify.cli.checking import check, on_one_python, prepare, single, unavailable
-from nnx_verify.releases.errors import TargetError
+from nnx_verify.releases.errors import TargetError, UsageError
 from nnx_verify.releases.invocation import Request
 from nnx_verify.releases.targets import Target, parse_target
 from nnx_verify.report.model import Environment, ReportError, Run
@@ -49,6 +49,11 @@ def run_sides(old: Side, new: Side, request: Request) -> tuple[Run, Run]:
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as state:
         saving = loading = request
         if request.subjects and isinstance(old, Target) and isinstance(new, Target):
+            if request.has_gateways and any("ssh=" in each for each in request.pytest_args):
+                raise UsageError(
+                    "Workers on other machines cannot hand a subject's state from OLD to NEW. "
+                    "Leave out --tx, or save each side with `run --json` and diff the reports."
+                )
             saving = request.plus(f"--nnx-save-state={state}")
             loading = request.plus(f"--nnx-load-state={state}")
         old = _run(old, saving, other=new)

@@ -4,6 +4,7 @@ No argument needs a path to exist, since xdist hands them all to workers on othe
 """
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,6 +52,10 @@ class Request:
         """With more arguments, which the user's own override."""
         return replace(self, pytest_args=[*pytest_args, *self.pytest_args])
 
+    @property
+    def has_gateways(self) -> bool:
+        return any(argument.startswith("--tx") for argument in self.pytest_args)
+
 
 def pytest_arguments(target: Target, request: Request, events: Path) -> list[str]:
     arguments = [*FIXED, *(f"-p{plugin}" for plugin in PLUGINS), f"--nnx-record={events}"]
@@ -63,14 +68,24 @@ def pytest_arguments(target: Target, request: Request, events: Path) -> list[str
         ]
     else:
         arguments += ["--pyargs", BUILT_IN, *(f"-p{module}" for module in _conftests(BUILT_IN))]
-    if not any(argument.startswith("--tx") for argument in request.pytest_args):
-        arguments += ["--numprocesses=auto", "--dist=worksteal"]
-    elif target.source == "installed":
-        arguments.append("--dist=load")  # -n would put local workers in place of the gateways
-    else:
-        raise UsageError(f"With --tx each gateway checks the Flax that it has, not {target}.")
     arguments += [f"--nnx-flax-config={flag}" for flag in target.flags]
-    return [*arguments, *request.pytest_args]
+    if not request.has_gateways:
+        return [*arguments, "--numprocesses=auto", "--dist=worksteal", *request.pytest_args]
+    if target.source != "installed":
+        raise UsageError(f"With --tx each gateway checks the Flax that it has, not {target}.")
+    arguments += ["--dist=load", "-pnnx_verify.releases.gateways"]
+    return [*arguments, *_paths_attached(request.pytest_args)]
+
+
+def _paths_attached(arguments: Sequence[str]) -> list[str]:
+    """xdist refuses to send a word that names a file here, as in `--junitxml junit.xml`."""
+    words: list[str] = []
+    for word in arguments:
+        if words and re.fullmatch(r"-\w|--[\w-]+", words[-1]) and os.path.exists(word):
+            words[-1] += f"={word}" if words[-1].startswith("--") else word
+        else:
+            words.append(word)
+    return words
 
 
 def variables_in(target: Target, python: Path) -> dict[str, str]:

@@ -18,19 +18,32 @@ def folder_of(package: str) -> Path:
 
 def suite_snapshot() -> Path:
     """A folder for PYTHONPATH with this package alone, named by its content to keep bytecode."""
-    files = {}
-    for package in PACKAGES:
-        root = folder_of(package)
-        for file in sorted(root.rglob("*")):
-            name = Path(*package.split("."), file.relative_to(root))
-            if "__pycache__" not in name.parts and file.is_file():
-                files[name] = file.read_bytes()
-        files.pop(Path(*package.split(".")), None)  # where git checked out a link as a file
+    files = _files()
 
     def copy(folder: Path) -> None:
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
-    hashes = sorted((str(name), hashlib.sha256(data).digest()) for name, data in files.items())
-    return cached(f"suites/{digest(hashes)}", copy)
+    return cached(f"suites/{digest(sorted(_digests(files).items()))}", copy)
+
+
+def source_digests() -> dict[str, str]:
+    """The same in a checkout, whatever an editor left there, as in its wheel."""
+    return _digests({n: data for n, data in _files().items() if n.suffix in (".py", ".toml")})
+
+
+def _files() -> dict[Path, bytes]:
+    files = {}
+    for package in PACKAGES:
+        root = folder_of(package)
+        for file in root.rglob("*"):
+            name = Path(*package.split("."), file.relative_to(root))
+            if "__pycache__" not in name.parts and file.is_file():
+                files[name] = file.read_bytes()
+        files.pop(Path(*package.split(".")), None)  # where git checked out a link as a file
+    return files
+
+
+def _digests(files: dict[Path, bytes]) -> dict[str, str]:
+    return {name.as_posix(): hashlib.sha256(data).hexdigest() for name, data in files.items()}

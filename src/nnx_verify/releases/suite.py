@@ -1,6 +1,7 @@
 """Runs pytest inside a target, and judges whether the run was whole."""
 
 import json
+import re
 import subprocess
 import tempfile
 import time
@@ -46,7 +47,11 @@ def run_suite(
     worked = any(finding.status == "passed" for finding in record.findings)
     listed = "--collect-only" in request.pytest_args and status == 0
     suspect = record.collection_errors or not (worked or listed)
-    if suspect and (problem := _start_problem(target, python, request, environment)):
+    if request.has_gateways:  # what imports here says nothing of them
+        problem = _workers_problem(record)
+    else:
+        problem = _start_problem(target, python, request, environment) if suspect else None
+    if problem:
         return Run(replace(environment, problem=problem), []), record
     if status == PYTEST_USAGE_ERROR and not record.collection_errors:
         raise UsageError(f"pytest refused to run on {target}:\n{_complaint(output)}")
@@ -109,6 +114,13 @@ def _start_problem(
     return Problem("unavailable", cause) if cause.startswith("JAX cannot start") else None
 
 
+def _workers_problem(record: Record) -> Problem | None:
+    if record.verdicts or not record.collection_errors:
+        return None
+    cause = tail(next(iter(record.collection_errors.values())))
+    return Problem("unavailable", f"A worker could not load the suite.\n{cause}")
+
+
 def _incompleteness(record: Record, status: int, output: str) -> Problem | None:
     failed = any(finding.status == "failed" for finding in record.findings)
     if record.workers_differ:
@@ -119,6 +131,8 @@ def _incompleteness(record: Record, status: int, output: str) -> Problem | None:
         return None
     else:
         message = f"pytest ended with status {status}."
+    if re.search("(?m)^Exit: ", output):  # pytest says it again, in a banner
+        output = re.sub(r"(?m)^!+ _pytest.outcomes.Exit: .*\n", "", output)
     return Problem("incomplete", message if failed else f"{message}\n{tail(output)}")
 
 
