@@ -24,9 +24,11 @@ def execute(arguments: argparse.Namespace) -> int:
     from nnx_verify.cli.output import check_destinations, deliver
     from nnx_verify.cli.sides import read_side, report_path, run_sides
     from nnx_verify.report.compare import compare
+    from nnx_verify.report.gate import Gate
 
     texts = [arguments.old, arguments.new]
     old, new = map(read_side, texts)
     check_destinations(arguments, inputs=filter(None, map(report_path, texts)))
     runs = run_sides(old, new, request_from(arguments))
-    return deliver(compare(*runs, use_list=not arguments.no_list), arguments)
+    gate = Gate(arguments.fail_on, arguments.accept)
+    return deliver(compare(*runs, use_list=not arguments.no_list, gate=gate), arguments)

@@ -99,10 +99,9 @@ def from_evidence(evidence: Evidence, request: Request, *, is_trusted: bool) -> 
                 return [parse_target(side.target)]
         return release(side.flax) if side else []
 
-    settings = evidence.environment.settings
-    draws = [f"--{key}={settings[key]}" for key in ("nnx-profile", "nnx-seed") if key in settings]
+    request = request.drawn_as(evidence.environment)
     failing = targets(evidence.environment)
     is_written = evidence.order.change or "@" in evidence.order.id  # any Flax can hand it over
     failing = [INSTALLED, *failing] if is_written else [*failing, INSTALLED]
-    found = export(evidence.order, failing, targets(evidence.sound), request.plus(*draws))
+    found = export(evidence.order, failing, targets(evidence.sound), request)
     return found, evidence.order.origin

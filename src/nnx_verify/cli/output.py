@@ -14,7 +14,6 @@ from nnx_verify.cli.exit_status import exit_status
 from nnx_verify.cli.options import FORMATS
 from nnx_verify.export.evidence import remember
 from nnx_verify.report.annotations import annotations
-from nnx_verify.report.gate import Gate
 from nnx_verify.report.html import to_html
 from nnx_verify.report.markdown import to_markdown
 from nnx_verify.report.model import Diff, Report, ReportError
@@ -39,8 +38,6 @@ def check_destinations(arguments: argparse.Namespace, inputs: Iterable[Path] = (
 
 def deliver(report: Report, arguments: argparse.Namespace) -> int:
     every_check = getattr(arguments, "all", False)
-    if isinstance(report, Diff) and "fail_on" in arguments:
-        report = Gate(arguments.fail_on, arguments.accept).applied_to(report)
     is_upgrade = isinstance(report, Diff) and report.command
     # Files first: a closed pipe ends the printing, and must not cost the report.
     try:

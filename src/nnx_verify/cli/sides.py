@@ -75,8 +75,5 @@ def _run(side: Side, request: Request, other: Side) -> Run:
     if isinstance(other, Run):
         if other.environment.problem:
             return Run(Environment(None, None, None, str(side)), [])
-        # A live side is drawn as the saved one was, unless the user's arguments say otherwise.
-        settings = other.environment.settings
-        names = [name for name in ("nnx-profile", "nnx-seed") if name in settings]
-        request = request.plus(*(f"--{name}={settings[name]}" for name in names))
+        request = request.drawn_as(other.environment)
     return check(side, request)

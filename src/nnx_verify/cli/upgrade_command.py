@@ -28,8 +28,10 @@ def execute(arguments: argparse.Namespace) -> int:
     from nnx_verify.releases.environments import interpreter
     from nnx_verify.releases.errors import UsageError
     from nnx_verify.releases.invocation import Request
+    from nnx_verify.releases.snapshot import suite_snapshot
     from nnx_verify.releases.targets import parse_target
     from nnx_verify.report.changelog import flax_changes_between
+    from nnx_verify.report.gate import Gate
     from nnx_verify.upgrade.project import read_project
     from nnx_verify.upgrade.runs import Side, inspect_environment
     from nnx_verify.upgrade.verdict import verdict
@@ -40,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
     targets = [parse_target(text) for text in (arguments.old, arguments.new)]
     check_destinations(arguments)
     folder = Path.cwd().resolve()
-    project = read_project(folder)
+    project, suite = read_project(folder), suite_snapshot()
     with tempfile.TemporaryDirectory(prefix="nnx-verify-") as scratch:
         workspace = Workspace(folder, Path(scratch).resolve() / "project")
         targets = [*map(single, targets)]
@@ -57,9 +59,9 @@ def execute(arguments: argparse.Namespace) -> int:
             )
             found = inspect_environment(target, python)
             sides.append(
-                Side(target, python, *found, command, workspace, project.is_package, working)
+                Side(target, python, *found, command, workspace, project.is_package, suite, working)
             )
         old, new = sides
         changes = flax_changes_between(old.environment.flax, new.environment.flax)
         diff = verdict(old, new, [] if arguments.no_list else changes)
-    return deliver(diff, arguments)
+    return deliver(Gate(arguments.fail_on, arguments.accept).applied_to(diff), arguments)

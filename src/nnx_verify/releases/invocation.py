@@ -15,6 +15,7 @@ from nnx_verify.releases.installer import packages_in
 from nnx_verify.releases.pythons import Python
 from nnx_verify.releases.snapshot import folder_of, suite_snapshot
 from nnx_verify.releases.targets import Target
+from nnx_verify.report.model import Environment
 
 BUILT_IN = "nnx_verify.properties"
 PLUGINS = ("nnx_verify.plugin", "hypothesispytest", "xdist", "timeout", "pytest-split")
@@ -51,6 +52,11 @@ class Request:
     def plus(self, *pytest_args: str) -> "Request":
         """With more arguments, which the user's own override."""
         return replace(self, pytest_args=[*pytest_args, *self.pytest_args])
+
+    def drawn_as(self, earlier: Environment) -> "Request":
+        """With the profile and the seed of an earlier run, which give the same cases."""
+        names = [name for name in ("nnx-profile", "nnx-seed") if name in earlier.settings]
+        return self.plus(*(f"--{name}={earlier.settings[name]}" for name in names))
 
     @property
     def has_gateways(self) -> bool:

@@ -13,6 +13,7 @@ from nnx_verify.report.gate import Gate
 from nnx_verify.report.model import Diff, Difference, DiffStatus, Environment, Run
 from nnx_verify.report.sentences import describe
 
+STRICT = Gate(fail_on=get_args(DiffStatus))
 # A pair of statuses that is not here is no difference. None: that side's suite lacks the id.
 TRANSITIONS: dict[tuple[str | None, str | None], tuple[DiffStatus, Impact, str]] = {
     ("passed", "failed"): ("broke", "loud", "It held, and now it fails."),
@@ -36,7 +37,7 @@ TRANSITIONS: dict[tuple[str | None, str | None], tuple[DiffStatus, Impact, str]]
 }
 
 
-def compare(old: Run, new: Run, *, use_list: bool = True) -> Diff:
+def compare(old: Run, new: Run, *, use_list: bool = True, gate: Gate = STRICT) -> Diff:
     if old.environment.problem or new.environment.problem:
         return Diff(old.environment, new.environment, [])
     before = {finding.id: finding for finding in old.findings}
@@ -72,7 +73,7 @@ def compare(old: Run, new: Run, *, use_list: bool = True) -> Diff:
         not_compared=len((old.checked | new.checked) & left_out),
     )
     changes = flax_changes_between(old.environment.flax, new.environment.flax) if use_list else []
-    return Gate(get_args(DiffStatus)).applied_to(explained(diff, changes))
+    return gate.applied_to(explained(diff, changes))
 
 
 def _by_subject(ids: list[str]) -> list[list[str]]:

@@ -20,7 +20,6 @@ from nnx_verify.recording.plan import VARIABLE, Event, Kind, Plan
 from nnx_verify.releases import installer
 from nnx_verify.releases.invocation import variables_in
 from nnx_verify.releases.processes import child, output_of
-from nnx_verify.releases.snapshot import suite_snapshot
 from nnx_verify.releases.targets import Target
 from nnx_verify.report.model import Environment
 from nnx_verify.upgrade.workspace import Workspace
@@ -66,6 +65,7 @@ class Side:
     command: Sequence[str]
     workspace: Workspace
     is_package: bool
+    suite: Path  # a snapshot of this package, which holds the recorder
     progress: Callable[[str], AbstractContextManager[object]]
     watch: Sequence[str] = ()
 
@@ -95,7 +95,7 @@ class Side:
             return Recording(status, events, text.replace(f"{workspace.root}{os.sep}", ""), files)
 
     def variables(self, plan: Plan, file: Path) -> dict[str, str]:
-        workspace, ours = self.workspace, suite_snapshot()
+        workspace, ours = self.workspace, self.suite
         variables = variables_in(self.target, self.python)
         theirs = [*map(workspace.moved, variables.get("PYTHONPATH", "").split(os.pathsep))]
         # An editable install of the project would lead back to the user's own folder.
