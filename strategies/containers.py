@@ -2,6 +2,7 @@
 
 from hypothesis import strategies as st
 
+from nnx_verify.flax_api import has
 from nnx_verify.models.objects.containers import Edit
 
 ITEM_OPS = ["__getitem__", "set", "__delitem__"]
@@ -24,6 +25,8 @@ def list_edits(*, max_size: int = 5) -> st.SearchStrategy[list[Edit]]:
 
 def dict_edits(*, max_size: int = 4) -> st.SearchStrategy[list[Edit]]:
     """Edits under ordinary and awkward keys, one of them the name of a method."""
-    ops = [*ITEM_OPS, "__contains__", "get", "pop", "setdefault", "update", "clear"]
+    ops = ["__getitem__", "set", "__contains__", "get"]
+    if has("nnx.Dict as a MutableMapping"):
+        ops = [*ITEM_OPS, "__contains__", "get", "pop", "setdefault", "update", "clear"]
     keys = ["a", "b", "c", "_hidden", "0", "a/b", "B", "train"]
     return st.lists(st.builds(Edit, st.sampled_from(ops), st.sampled_from(keys)), max_size=max_size)

@@ -177,4 +177,6 @@ def annotations() -> st.SearchStrategy[Annotation]:
     """Sharding names for a matrix: mesh axes, or logical names with their rules."""
     axes = [("rows", None), (None, "cols"), ("rows", "cols"), ("cols", "rows"), (None, None)]
     sources = st.sampled_from(["itself", "local", *(["context"] * has("nnx.logical_axis_rules"))])
-    return st.builds(Annotation, st.sampled_from(axes), st.tuples(sources, sources), st.booleans())
+    alike = sources.map(lambda source: (source, source))
+    both = st.tuples(sources, sources) if has("mesh axes beside sharding rules") else alike
+    return st.builds(Annotation, st.sampled_from(axes), both, st.booleans())

@@ -169,7 +169,7 @@ def test_mutation_from_another_trace_is_refused(what: str) -> None:
     model = Holder(w=nnx.Param(on_device(1)), size=1, rngs=nnx.Rngs(0))
     with refused(errors.TraceContextError, "trace level"):
         jax.eval_shape(lambda: MUTATIONS[what](model))
-    assert (read(model.w), model.size, read(model.rngs.default.count)) == (1, 1, 0)
+    assert_same([read(model.w), model.size, read(model.rngs.default.count)], [1, 1, 0])
     MUTATIONS[what](model)
 
 

@@ -7,7 +7,7 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.flax_api import graph_mode, read, write
+from nnx_verify.flax_api import graph_mode, has, read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, outline_of
@@ -18,7 +18,7 @@ from nnx_verify.strategies.scalars import numbers
 VARIANTS = [
     Var(),
     Var("BatchStat"),
-    Var(tag="x"),
+    *[Var(tag="x")] * has("metadata in graph definitions"),
     Same(),
     Node(),
     Node(kind="opaque"),

@@ -245,4 +245,4 @@ def test_raw_value_passes_hooks_by(value: float) -> None:
     """`raw_value` reads and writes what is stored, where `value` runs the hooks."""
     variable = Doubled(0)
     variable.raw_value = value
-    assert (variable.raw_value, variable.value) == (value, 2 * value)
+    assert_same([variable.raw_value, variable.value], [value, 2 * value])

@@ -75,3 +75,13 @@ def outline_with_metadata_swapped() -> dict[Path, str]:
 def without_deletion(call: TransformedCall) -> TransformedCall:
     edits = tuple(edit for edit in call.program.edits if edit != "delete")
     return replace(call, program=replace(call.program, edits=edits))
+
+
+def escapes_the_trace_check(transform: Transform) -> bool:
+    """The check saw only transforms that stage their function out, and then it was turned off."""
+    return since("0.10.1") or transform.name in ("grad", "value_and_grad", "vmap")
+
+
+def with_input_at(module: Snapshot, name: str) -> Snapshot:
+    """The module once a Param of this name holds the last argument."""
+    return module | {(name,): replace(module["held",], value=Program().arguments(on_host)[2])}

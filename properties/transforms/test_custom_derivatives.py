@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jax.custom_derivatives import SymbolicZero
 
 from nnx_verify.assertions import assert_close, assert_same, refused
-from nnx_verify.flax_api import read, write
+from nnx_verify.flax_api import has, read, write
 from nnx_verify.models.transforms.programs import ModuleWith, concrete
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
@@ -139,7 +139,10 @@ def test_cotangents_of_updates_reach_the_rule(style: Style, catch_all: bool) -> 
         assert_close(jax.grad(loss)(concrete(1)), 10.0)
 
 
-@law(st.sampled_from(["no rule", "module as a constant"]), examples=2)
+FAULTS = ["no rule", *["module as a constant"] * has("refusal of modules as constants")]
+
+
+@law(st.sampled_from(FAULTS), examples=2)
 def test_incomplete_rules_are_refused(fault: str) -> None:
     """A function without a rule, or with a module among its plain constants, cannot be called."""
     ruled = nnx.custom_vjp(lambda model, x: x, nondiff_argnums=() if fault == "no rule" else (0,))

@@ -140,6 +140,8 @@ def assign(variable: Any, value: Any) -> None:
 def metadata(variable: Any) -> dict[str, Any]:
     """What the user attached to a Variable, without Flax's own bookkeeping."""
     own = {"hijax", "ref", "eager_sharding", "is_hijax", "has_ref", "is_mutable", "mutable"}
+    if since("0.10.3") and not since("0.10.4"):  # where it files the hooks of a subclass
+        own |= {"get_value", "set_value", "create_value", "add_axis", "remove_axis"}
     return {
         name: value
         for name, value in variable.get_metadata().items()
