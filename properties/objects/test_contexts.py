@@ -44,7 +44,7 @@ def test_update_context_writes_back_in_place(graph: Node, rule: Rule, flat: bool
     def cross(node: Any, inward: bool) -> Any:
         with nnx.split_context("law") as context:
             parts = take_apart(context, flat, node, rule)
-        with nnx.merge_context("law", inward) as context:
+        with nnx.merge_context(ctxtag="law", inner=inward) as context:
             return put_together(context, flat, parts)
 
     real, kept = graph.build(), [p for p, x in nodes(graph.model()).items() if has_identity(x)]

@@ -6,13 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from nnx_verify.flax_api import since
+from nnx_verify.flax_api import read, since, write
 from nnx_verify.models.transforms.calls import Transform, TransformedCall
 from nnx_verify.models.transforms.outlines import outline
-from nnx_verify.models.transforms.programs import Program, on_host
-from nnx_verify.snapshots import Leaf, Path
+from nnx_verify.models.transforms.programs import Program, held, on_host
+from nnx_verify.snapshots import Leaf, Path, snapshot
 
 Snapshot = dict[Path, Leaf]
+BARE = ("variable", "dict")  # the holders that put no module around their Variable
 
 
 def restyled(transform: Transform, **changes: Any) -> Transform:
@@ -85,3 +86,39 @@ def escapes_the_trace_check(transform: Transform) -> bool:
 def with_input_at(module: Snapshot, name: str) -> Snapshot:
     """The module once a Param of this name holds the last argument."""
     return module | {(name,): replace(module["held",], value=Program().arguments(on_host)[2])}
+
+
+def carries_bare_variable(call: TransformedCall) -> bool:
+    program = call.program
+    return call.uses("scan") and (
+        program.first in BARE or (program.second in BARE and program.shared == "nothing")
+    )
+
+
+def carries_module_after_variable(call: TransformedCall) -> bool:
+    program = call.program
+    in_order = program.first in BARE and program.second not in BARE
+    return call.uses("scan") and in_order and program.shared != "holder"
+
+
+def with_bare_carry_lost(call: TransformedCall, like: dict[Path, Any]) -> dict[Path, Any]:
+    """A bare Variable keeps its value. A module after it does too, and gives it its first leaf."""
+    program = call.program
+
+    def scanned(a: Any, b: Any, x: Any) -> Any:
+        first, second = held(a), held(b)
+        old_first, old_second = read(first), read(second)
+        out = program.run(a, b, x)
+        new_second = read(second)
+        write(second, old_second)
+        if carries_module_after_variable(call) and program.second == "buffered":
+            write(first, b.buffer)
+        elif carries_module_after_variable(call):
+            write(first, new_second)
+            first.get_metadata().clear()
+        elif program.first in BARE:
+            write(first, old_first)
+        return out
+
+    effects = program.effects_of(scanned, on_host, call.times)
+    return outline(effects) if () in like else snapshot(effects)

@@ -83,8 +83,10 @@ def test_scan_with_only_a_carry_returned(style: Style, carry_at: int, holder: st
     with style.defaults():
         scanned = style.apply(nnx.scan, step, in_axes=(nnx.Carry, 0)[order], out_axes=nnx.Carry)
         last = scanned(*(carry, on_device(ROWS))[order])
-    assert held(last) is held(carry)
-    assert_same(read(held(carry)), 2 * ROWS[0] + ROWS[1])
+    assert_same(
+        [held(last) is held(carry), read(held(last)), read(held(carry))],
+        [True, *[2 * ROWS[0] + ROWS[1]] * 2],
+    )
 
 
 @law(st.sampled_from(["array", "module"]), st.sampled_from([0, 1]), examples=4)
