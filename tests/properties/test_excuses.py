@@ -32,13 +32,15 @@ def spoilt(x):
 
 def test_a_second_fault_is_caught(pinned_bug, monkeypatch):
     compare, error_of, symptom = assertions.compare, Law.error_of, pinned_bug.symptom
+    of_this_bug = [each for each in pinned_bug.law.symptoms if each.bug == symptom.bug]
 
     def compare_another_value(got, expected, tolerance, when=""):
         is_wrong = assertions.differences(got, expected, tolerance)
         compare(spoilt(got) if is_wrong else got, expected, tolerance, when)
 
     def another_error(law, action):
-        if (error := error_of(law, action)) is None or not symptom.is_error(error):
+        error = error_of(law, action)
+        if symptom.predicts or not any(error and each.is_error(error) for each in of_this_bug):
             return error
         name = "OtherError" if fault == "type" else type(error).__name__
         other = type(name, (Exception,), {})("another" if fault == "message" else str(error))
