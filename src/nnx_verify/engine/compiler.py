@@ -6,6 +6,7 @@ compiles again when an entry cannot be read or written.
 
 import os
 from contextlib import suppress
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def compile_cheaply() -> None:
     jax.config.update("jax_traceback_in_locations_limit", 0)
     jax.config.update("jax_traceback_filtering", "off")
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # the programs are too small to gain
+    if version("jaxlib") == "0.5.1":
+        return  # it loads a stored while loop as one that never runs
     # JAX compresses with Python's own Zstandard if there is one, and its keys do not say so.
     compression = "zstd" if find_spec("_zstd") else "zlib"
     folder = platformdirs.user_cache_path("nnx-verify") / f"xla-{compression}"
