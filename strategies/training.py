@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
+from nnx_verify.models.optax_rules import COMBINED
 from nnx_verify.models.training import TrainedWeight, Trainee
 from nnx_verify.models.training_metrics import MetricBatch
 from nnx_verify.options import EXPLORING
 from nnx_verify.strategies.scalars import flags, seeds
 
 FILTERS = ("Param", "LoRAParam", "not LoRAParam", "two types", "in child", "tagged")
-RULES = ("sgd", "momentum", "adamw", "clipped", "scheduled", "injected", "masked", "accumulated")
 
 
 @st.composite
@@ -36,7 +36,7 @@ def trainees(
 
 def optax_rules() -> st.SearchStrategy[str]:
     """Names for `optax_rule`."""
-    return st.sampled_from(RULES)
+    return st.sampled_from(list(COMBINED))
 
 
 @st.composite

@@ -99,3 +99,10 @@ def reshaped(case: LayerCase, shape: tuple[int, ...]) -> LayerCase:
 
 def with_shape(case: LayerCase, keyword: str, shape: tuple[int, ...]) -> LayerCase:
     return case.called_with(**{keyword: replace(case.keywords[keyword], shape=shape)})
+
+
+def to_single_precision(expected: Facts) -> Facts:
+    """Values or slopes in float64, with the allowance that float32 would have."""
+    if isinstance(expected, Expectation):
+        return Expectation(expected.case, expected.weights, expected.arrays, dtype="float32")
+    return {path: Near(x.value, 16 * x.allowance) for path, x in expected.items()}

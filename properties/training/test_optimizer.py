@@ -20,12 +20,12 @@ from nnx_verify.flax_api import (
     variable_type,
 )
 from nnx_verify.models.arrays import on_device
+from nnx_verify.models.optax_rules import optax_rule
 from nnx_verify.models.training import (
     Shelf,
     TrainedWeight,
     Trainee,
     by_weight,
-    optax_rule,
     steered_rule,
     train_plainly,
 )

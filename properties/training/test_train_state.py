@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from nnx_verify.assertions import assert_close, assert_same, refused
 from nnx_verify.flax_api import read, write
 from nnx_verify.models.arrays import on_device
-from nnx_verify.models.training import Trainee, by_weight, optax_rule, train_plainly
+from nnx_verify.models.optax_rules import optax_rule
+from nnx_verify.models.training import Trainee, by_weight, train_plainly
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
 from nnx_verify.strategies.scalars import flags, numbers

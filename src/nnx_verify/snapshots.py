@@ -53,6 +53,14 @@ def leaves(node: Any, path: Path = (), above: tuple[int, ...] = ()) -> Iterator[
             yield from leaves(child, (*path, key), (*above, id(node)))
 
 
+def arrays_in(node: Any, path: Path = ()) -> dict[Path, Any]:
+    """Each array as it is stored, on its device, without the Variable around it."""
+    found: dict[Path, Any] = {}
+    for at, leaf in leaves(node, path):
+        found |= arrays_in(read_raw(leaf), at) if is_variable(leaf) else {at: leaf}
+    return found
+
+
 def path_text(path: Path) -> str:
     return "/".join(map(str, path))
 

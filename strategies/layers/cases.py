@@ -16,7 +16,11 @@ NOW_AND_THEN = st.sampled_from([False, False, True])
 
 
 def layer_cases(
-    *, name: str, mixed: st.SearchStrategy[bool] = NOW_AND_THEN, fitted: bool = False
+    *,
+    name: str,
+    mixed: st.SearchStrategy[bool] = NOW_AND_THEN,
+    fitted: bool = False,
+    rows: int | None = None,
 ) -> st.SearchStrategy[LayerCase]:
     """Calls of one layer or layer function, over the options that this release has.
 
@@ -24,11 +28,12 @@ def layer_cases(
         name: its name in NNX, such as "Conv" or "avg_pool".
         mixed: whether a case may have dtypes other than float32.
         fitted: also give initialisers, metadata, `precision` and hooks such as `promote_dtype`.
+        rows: give each case a batch whose first axis has this size.
     """
     if name not in TABLE:
         raise ValueError(f"there is no strategy for {name!r}; choose from {', '.join(TABLE)}")
     fittings = tuple(TABLE[name].fittings.split()) if fitted else ()
-    return cases_from(TABLE[name].cases, mixed, fittings)
+    return cases_from(TABLE[name].cases, mixed, fittings, rows)
 
 
 def fitted_cases(cases: Sequence[LayerCase]) -> st.SearchStrategy[LayerCase]:
@@ -44,8 +49,9 @@ def cases_from(
     make: Callable[[Picker], LayerCase],
     mixed: st.SearchStrategy[bool] = NOW_AND_THEN,
     fittings: tuple[str, ...] = (),
+    rows: int | None = None,
 ) -> LayerCase:
-    pick = Picker(draw, draw(mixed))
+    pick = Picker(draw, draw(mixed), rows)
     case = replace(make(pick), seed=draw(st.integers(0, 63)))
     chosen = pick.some(**{name: fitting(name, index) for index, name in enumerate(fittings)})
     return in_this_release(case.asking(**chosen))

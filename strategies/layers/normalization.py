@@ -33,14 +33,14 @@ def layer_norm(pick: Picker, name: str = "LayerNorm") -> LayerCase:
 
 
 def batch_norm(pick: Picker) -> LayerCase:
-    shape = (*pick.one((4,), (3, 2), (4,), ()), pick.size())
+    shape = (*pick.batch_of((4,), (3, 2), (4,), ()), pick.size())
     options = pick.some(axis=[0], momentum=[0.75], use_running_average=FLAG)
     case = norm(pick, "BatchNorm", shape, sized(shape, options.get("axis", -1)) | options)
     return case.called_with(**pick.some(use_running_average=[None, *FLAG]))
 
 
 def instance_norm(pick: Picker) -> LayerCase:
-    shape = (2, 4, *pick.one((), (3,)), pick.size())
+    shape = (*pick.batch_of((2, 4), (2, 4, 3)), pick.size())
     options = pick.some(feature_axes=[1, (2, -1)])
     return norm(
         pick, "InstanceNorm", shape, sized(shape, options.get("feature_axes", -1)) | options
@@ -54,7 +54,7 @@ def group_norm(pick: Picker) -> LayerCase:
         (64, {}),
         (3, {"num_groups": 1}),
     )
-    shape = (*pick.one((2,), (2, 3), (2, 3, 2)), width)
+    shape = (*pick.batch_of((2,), (2, 3), (2, 3, 2)), width)
     options |= pick.some(reduction_axes=[None, tuple(range(1, len(shape))), (-1,)])
     return norm(pick, "GroupNorm", shape, {"num_features": width} | options)
 

@@ -19,6 +19,7 @@ class Picker:
 
     draw: st.DrawFn
     mixed: bool  # whether any dtype may be other than float32
+    rows: int | None = None  # if set, each case has a batch, whose first axis has this size
 
     def one(self, *values: Any) -> Any:
         return values[self.draw(st.integers(0, len(values) - 1))]
@@ -33,7 +34,11 @@ class Picker:
         return self.one(*range(least, least + (6 if EXPLORING.get() else 3)))
 
     def batch(self, least: int = 0) -> tuple[int, ...]:
-        return self.one(*[(), (2,), (3, 2), *[(1,), (2, 2)] * EXPLORING.get()][least:])
+        return self.batch_of(*[(), (2,), (3, 2), *[(1,), (2, 2)] * EXPLORING.get()][least:])
+
+    def batch_of(self, *shapes: tuple[int, ...]) -> tuple[int, ...]:
+        shape = self.one(*shapes)
+        return (self.rows, *shape[1:]) if self.rows else shape
 
     # These draw even if they discard the choice, so that later choices keep their own decks.
 

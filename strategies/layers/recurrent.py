@@ -33,7 +33,7 @@ def plain_rnn(name: str, dtype: str) -> LayerCase:
 def over_sequences(
     pick: Picker, layer: LayerCase, cells: list[str], dtype: str, flags: tuple[str, ...]
 ) -> LayerCase:
-    batch = pick.one((3,), (), (3,), (3, 2))
+    batch = pick.batch_of((3,), (), (3,), (3, 2))
     keywords: dict[str, Any] = {}
     options = layer.options | pick.some(rngs=[True, False, *["Rngs"] * 3, "stream"])
     for flag in flags:

@@ -1,4 +1,4 @@
-"""Models to train, each with a twin made of plain arrays, and the Optax rules that train them."""
+"""Models to train, each with a twin made of plain arrays."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ from flax import nnx
 
 from nnx_verify.flax_api import data, is_variable, module_list, read, write
 from nnx_verify.models.arrays import noise, on_device
+from nnx_verify.models.optax_rules import optax_rule
 from nnx_verify.snapshots import leaves
 
 Arrays = dict[str, Any]
@@ -97,33 +98,6 @@ def by_weight(tree: Any) -> dict[str, list[Any]]:
         for array in jax.tree.leaves(read(leaf) if is_variable(leaf) else leaf):
             found.setdefault(name, []).append(array)
     return found
-
-
-def is_first(tree: Any) -> Any:
-    """An Optax mask for the weight p0."""
-    return jax.tree_util.tree_map_with_path(lambda path, _: "'p0'" in str(path), tree)
-
-
-def optax_rule(name: str) -> Any:
-    """Between them, the rules read the weights, couple them, count steps and nest their state."""
-    match name:
-        case "sgd":
-            return optax.sgd(0.5)
-        case "momentum":
-            return optax.sgd(0.5, momentum=0.75, nesterov=True)
-        case "adamw":
-            return optax.adamw(0.25, weight_decay=0.5)
-        case "clipped":
-            return optax.chain(optax.clip_by_global_norm(0.5), optax.sgd(0.5, momentum=0.75))
-        case "scheduled":
-            return optax.chain(optax.add_decayed_weights(0.5), optax.sgd(lambda step: step - 0.5))
-        case "injected":
-            return optax.inject_hyperparams(optax.sgd)(learning_rate=0.5)
-        case "masked":
-            return optax.masked(optax.sgd(0.5, momentum=0.75), is_first)
-        case "accumulated":
-            return optax.MultiSteps(optax.sgd(0.5), every_k_schedule=2).gradient_transformation()
-    raise ValueError(f"no rule is called {name!r}")
 
 
 def steered_rule() -> Any:

@@ -32,10 +32,14 @@ class LayerCase:
     method: str = "__call__"
     seed: int = 0
 
+    @property
+    def layer(self) -> Any:
+        """The class or the function."""
+        return getattr(nnx, self.name, None) or getattr(attention, self.name)
+
     def build(self, rngs: Any = None, *, blank: bool = True, seen: Sightings | None = None) -> Any:
         """The layer. If `blank`, initialisers that were left out give zeros, compiling nothing."""
-        layer = getattr(nnx, self.name, None) or getattr(attention, self.name)
-        if not isinstance(layer, type):
+        if not isinstance(layer := self.layer, type):
             return layer
         rngs = nnx.Rngs(self.seed) if rngs is None else rngs
         options = dict.fromkeys(initialisers_of(layer) if blank else (), FillInit()) | self.options

@@ -12,7 +12,7 @@ from nnx_verify.reference.layers.definition import Weights, Wobble
 from nnx_verify.reference.layers.table import DEFINITIONS
 
 # The relative error of one step. Accelerators spend a few units of float32 on exp and rsqrt.
-ROUNDOFF = {"bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-22}
+ROUNDOFF = {"bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-22, "float64": 2.0**-44}
 SMALLEST_FLOAT16 = 2.0**-14  # below it, rounding errors stop shrinking
 TRIALS = 8
 MARGIN = 6
@@ -27,10 +27,12 @@ class Expectation(dict[str, Any]):
     and the conditioning of the case, and no layer has a tolerance of its own.
     """
 
-    def __init__(self, case: LayerCase, weights: Weights, arrays: Any, kind: Any = None) -> None:
-        """`kind` is a definition to use in place of the layer's own."""
+    def __init__(
+        self, case: LayerCase, weights: Weights, arrays: Any, kind: Any = None, dtype: Any = None
+    ) -> None:
+        """`kind` and `dtype` stand in for the layer's own definition and working dtype."""
         self.case, self.weights, self.arrays, self.kind = case, weights, arrays, kind
-        working = working_roundoff(case)
+        working = ROUNDOFF[dtype] if dtype else working_roundoff(case)
         exact = expected_of(case, weights, arrays, kind=kind)
         # Each trial goes both ways, since a clip at zero would hide one of them.
         trials = [
@@ -38,7 +40,11 @@ class Expectation(dict[str, Any]):
             for seed in range(TRIALS)
             for sign in (1, -1)
         ]
-        last = {"output": max(working, ROUNDOFF.get(output_dtype_of(case), 0)), "state": working}
+        stored = [ROUNDOFF["float32"] for x in jax.tree.leaves(weights) if x.dtype == "float32"]
+        last = {
+            "output": max(working, ROUNDOFF.get(output_dtype_of(case), 0)),
+            "state": max([working, *stored]),  # running averages are float32 in any layer
+        }
         for part, step in last.items():
             moved = [trial[part] for trial in trials]
             self[part] = jax.tree.map(lambda *xs, step=step: near(step, *xs), exact[part], *moved)
@@ -48,9 +54,10 @@ def working_roundoff(case: LayerCase) -> float:
     """That of the coarsest dtype in the case, unless the layer takes statistics in float32."""
     dtypes = [spec.dtype for spec in specs_in(case.inputs)]
     dtypes += [value for name, value in case.settings() if name.endswith("dtype")]
+    finest = "float64" if "float64" in dtypes else "float32"
     if DEFINITIONS[case.name].computes_in_float32 and not case.get("use_running_average"):
         dtypes = []
-    return max(ROUNDOFF.get(dtype, 0) for dtype in [*dtypes, "float32"])
+    return max(ROUNDOFF.get(dtype, 0) for dtype in [*dtypes, finest])
 
 
 def wobbler(working: float, sign: int, seed: int) -> Wobble:

@@ -215,15 +215,33 @@ class NumpySpectralNorm(WeightWrapper):
             stats[name, "sigma"] = Slot((), self.param_dtype, "BatchStat", 1.0)
         return {"layer_instance": self.layer_instance.slots(), "batch_stats": stats}
 
+    def singular_vectors(self, weights: Weights, name: str) -> tuple[Any, Any]:
+        matrix, u = as_matrix(weights["layer_instance"][name]), weights["batch_stats"][name, "u"]
+        for _ in range(self.n_steps):
+            v = unit(u @ matrix.T, self.epsilon)
+            u = unit(v @ matrix, self.epsilon)
+        return u, v
+
     def __call__(self, weights: Weights, x: Any, update_stats: bool | None = None) -> Any:
         inner, stats = dict(weights["layer_instance"]), weights["batch_stats"]
         for name in self.normalised():
-            matrix, u = inner[name].reshape(-1, inner[name].shape[-1]), stats[name, "u"]
-            for _ in range(self.n_steps):
-                v = unit(u @ matrix.T, self.epsilon)
-                u = unit(v @ matrix, self.epsilon)
-            sigma = (v @ matrix @ u.T)[0, 0]
+            u, v = self.singular_vectors(weights, name)
+            sigma = (v @ as_matrix(inner[name]) @ u.T)[0, 0]
             inner[name] = inner[name] / sigma
             if self.update_stats if update_stats is None else update_stats:
                 stats[name, "u"], stats[name, "sigma"] = u, sigma
         return self.layer_instance(inner, x)
+
+
+def as_matrix(kernel: Any) -> Any:
+    return kernel.reshape(-1, kernel.shape[-1])
+
+
+def with_fixed_vectors(start: Weights) -> type:
+    """Spectral normalisation as its gradient sees it: the singular vectors are constants."""
+
+    class Fixed(NumpySpectralNorm):
+        def singular_vectors(self, weights: Weights, name: str) -> tuple[Any, Any]:
+            return super().singular_vectors(start, name)
+
+    return Fixed

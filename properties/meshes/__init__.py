@@ -1,0 +1,1 @@
+"""Where arrays lie on a mesh, and what layers compute there."""

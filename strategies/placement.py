@@ -1,0 +1,36 @@
+"""Placements of a matrix on a mesh."""
+
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
+from nnx_verify.flax_api import has
+from nnx_verify.models.placement import Placement
+
+EXPLICIT = "explicit meshes"
+BY_METADATA = "eager sharding"
+# Each way to place a Variable, with what it needs.
+WAYS = {
+    "value": "nnx.Param",
+    **dict.fromkeys(["names", "initializer", "rules", "mesh"], BY_METADATA),
+    **dict.fromkeys(["spec", "sharding"], "specs as out_sharding"),
+}
+
+
+def placements(
+    *,
+    by: Sequence[str] = tuple(WAYS),
+    explicit: Sequence[bool] = (False, True),
+) -> st.SearchStrategy[Placement]:
+    """Each way of placing a Variable that this release has, on automatic and explicit meshes."""
+    ways = [
+        (way, kind)
+        for way in by
+        for kind in explicit
+        if has(WAYS[way]) and (has(EXPLICIT) or not kind)
+    ]
+    return st.builds(
+        lambda names, way: Placement(names, *way),
+        st.sampled_from([("rows", None), (None, "cols"), ("cols", "rows")]),
+        st.sampled_from(ways) if ways else st.nothing(),
+    )
