@@ -9,6 +9,7 @@ from nnx_verify.models.placement import Placement
 
 EXPLICIT = "explicit meshes"
 BY_METADATA = "eager sharding"
+BOTH = "nnx.use_eager_sharding"
 # Each way to place a Variable, with what it needs.
 WAYS = {
     "value": "nnx.Param",
@@ -27,7 +28,7 @@ def placements(
         (way, kind)
         for way in by
         for kind in explicit
-        if has(WAYS[way]) and (has(EXPLICIT) or not kind)
+        if has(WAYS[way]) and (not kind or has(EXPLICIT if way == "value" else BOTH))
     ]
     return st.builds(
         lambda names, way: Placement(names, *way),

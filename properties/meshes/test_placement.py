@@ -9,7 +9,15 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.flax_api import metadata, read, replace_by_pure_dict, to_pure_dict, use_mesh, write
+from nnx_verify.flax_api import (
+    has,
+    metadata,
+    read,
+    replace_by_pure_dict,
+    to_pure_dict,
+    use_mesh,
+    write,
+)
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.placement import Placement, splits
 from nnx_verify.models.transforms.calls import Transform
@@ -49,9 +57,10 @@ COPIES: dict[str, Callable[[Any, Any], Any]] = {
     "deepcopy": lambda model, _: deepcopy(model),
     "merge": lambda model, _: nnx.merge(*nnx.split(model)),
     "update": updated,
-    "update with arrays": lambda model, target: updated(model, target, to_pure_dict),
     "pure dict": through_pure_dict,
 }
+if has("merge of pure dicts"):
+    COPIES["update with arrays"] = lambda model, target: updated(model, target, to_pure_dict)
 
 
 @law(placements(), st.booleans(), examples=EACH_WAY)

@@ -59,8 +59,7 @@ def pieces_by(sharding: Any) -> dict[str, str]:
 def assert_restores_onto(placement: Placement, target: Any) -> None:
     with elsewhere(placement).context():
         state = nnx.state(placed(elsewhere(placement)))
-    with placement.context():
-        state = through_disk(state, target)
+    state = through_disk(state, target)
     assert_same(values(state), {("weight",): SQUARE})
     assert_same(pieces_by(read(state["weight"]).sharding), pieces_by(placement.sharding))
 

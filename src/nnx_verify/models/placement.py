@@ -1,11 +1,10 @@
 """Where a Variable lies on a mesh, and the ways of saying so."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -48,9 +47,10 @@ class Placement:
 
     def variable(self, kind: Any, array: Any, **metadata: Any) -> Any:
         """Make it within `context`."""
-        array = jnp.asarray(array)
         if self.by == "value":
             return kind(self.put(array), **metadata)
+        if not isinstance(array, jax.Array):  # as an initialiser leaves it under the mesh
+            array = replace(self, axes=(None, None)).put(array)
         if self.by == "initializer":
             return kind(nnx.with_partitioning(lambda: array, self.axes)(), **metadata)
         logical = ("first", "second")
