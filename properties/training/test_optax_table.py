@@ -7,8 +7,9 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same
+from nnx_verify.flax_api import has
 from nnx_verify.models.arrays import on_device
-from nnx_verify.models.optax_rules import arguments_of, exports, optax_rule
+from nnx_verify.models.optax_rules import arguments_of, exports, needs_the_loss, optax_rule
 from nnx_verify.models.optax_runs import (
     WEIGHTS,
     held_by,
@@ -37,7 +38,8 @@ def families() -> dict[str, Row]:
     """Few enough rules in each for its examples to show them all."""
     found: dict[str, list[str]] = {}
     for name in exports():
-        found.setdefault(family_of(name), []).append(name)
+        if has("nnx.Optimizer.update(**kwargs)") or not needs_the_loss(name):
+            found.setdefault(family_of(name), []).append(name)
     return {key: Row(st.sampled_from(names), examples=len(names)) for key, names in found.items()}
 
 

@@ -72,7 +72,7 @@ VARIADIC = {
     "named_chain": lambda: [("scaled", optax.scale_by_adam()), ("moved", momentum())],
 }
 UNFIT = {"lookahead"}  # it wants two copies of the weights, in a class of its own
-NEED_THE_LOSS = ("lbfgs", "linesearch", "polyak", "momo", "plateau")
+NEED_THE_LOSS = (".lbfgs", "linesearch", "polyak", "momo", "plateau", "sophia")
 NEED_EXAMPLES = ("dpsgd", "differentially_private")
 
 
@@ -119,10 +119,16 @@ def optax_rule(name: str) -> Any:
     return rule(learning_rate=0.25) if callable(rule) else rule
 
 
+def needs_the_loss(name: str) -> bool:
+    return any(word in name for word in NEED_THE_LOSS)
+
+
 def step_arguments(name: str, weights: Any) -> tuple[Any, dict[str, Any]]:
     """The gradients of `loss_of`, which equal the weights, and what else this rule asks for."""
     if any(word in name for word in NEED_EXAMPLES):
         return jax.tree.map(lambda x: x[None], weights), {}
-    if any(word in name for word in NEED_THE_LOSS) and "scale_by_lbfgs" not in name:
-        return weights, {"value": loss_of(weights), "grad": weights, "value_fn": loss_of}
-    return weights, {"obj_fn": loss_of} if "sophia" in name else {}
+    if not needs_the_loss(name):
+        return weights, {}
+    if "sophia" in name:
+        return weights, {"obj_fn": loss_of}
+    return weights, {"value": loss_of(weights), "grad": weights, "value_fn": loss_of}
