@@ -37,6 +37,7 @@ def start(config: pytest.Config) -> None:
     with deterministic_PRNG():
         pass
     import_module("flax.nnx")
+    import_module("nnx_verify.engine.memory").PROGRAMS.watch()
     if not PROFILES[options_of(config).profile].explores:
         compile_cheaply()
     start_jax(with_cpu=True)
@@ -52,10 +53,9 @@ def pytest_sessionfinish() -> None:
 
 
 @pytest.fixture(autouse=True, scope="module")
-def bounded_memory(request: pytest.FixtureRequest) -> Iterator[None]:
-    """A long run meets ever new shapes, so it drops JAX's programs after each topic."""
-    yield
-    if PROFILES[options_of(request.config).profile].effort > 1:
-        import jax
+def settled_memory() -> Iterator[None]:
+    """JAX runs the collector whenever it looks for leaks, which is slow over earlier topics."""
+    from nnx_verify.engine.memory import settle
 
-        jax.clear_caches()
+    yield
+    settle()

@@ -12,6 +12,7 @@ from nnx_verify.engine.check import statement_of
 from nnx_verify.engine.explain import explain, replay_command
 from nnx_verify.engine.isolation import error_in_isolation
 from nnx_verify.engine.known_failures import Symptom, symptoms_of
+from nnx_verify.engine.memory import PROGRAMS
 from nnx_verify.engine.recipes import Arguments, parse, recipe
 from nnx_verify.engine.runner import Judge, Verdict, judge, verdict_on
 from nnx_verify.engine.runtime import unmet
@@ -66,6 +67,7 @@ class Law:
 
         def judge_once(case: Arguments) -> None:
             if (key := repr(case)) not in settled:
+                PROGRAMS.forget_if_many()
                 judge(case)
                 settled.add(key)
 
