@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
+from packaging.specifiers import SpecifierSet
 
 MOST_ENTRIES = 60_000  # about 350 MB: room for the suite on every JAX since 0.4.34
 
@@ -22,8 +23,8 @@ def compile_cheaply() -> None:
     jax.config.update("jax_traceback_in_locations_limit", 0)
     jax.config.update("jax_traceback_filtering", "off")
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # the programs are too small to gain
-    if version("jaxlib") == "0.5.1":
-        return  # it loads a stored while loop as one that never runs
+    if version("jaxlib") in SpecifierSet(">=0.5.1,<0.6.2"):
+        return  # these load some stored while loops as ones that never run
     # JAX compresses with Python's own Zstandard if there is one, and its keys do not say so.
     compression = "zstd" if find_spec("_zstd") else "zlib"
     folder = platformdirs.user_cache_path("nnx-verify") / f"xla-{compression}"
