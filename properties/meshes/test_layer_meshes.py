@@ -73,7 +73,7 @@ def traced_splits(case: LayerCase, axes: dict[int, int]) -> list[tuple[Any, ...]
     return [(y.shape, split_by(y.sharding, y.ndim)) for y in outputs]
 
 
-ROWS = 14  # the size of no other axis
+ROWS = 58  # the size of no other axis
 # A lookup must be told its `out_sharding`, and these masks have no batch or read only its shape.
 BATCHED = [name for name in TABLE if name not in ("Embed", "combine_masks", "make_causal_mask")]
 LAYERS_ON_EXPLICIT_MESHES = "nnx.Linear.__call__(out_sharding)"
