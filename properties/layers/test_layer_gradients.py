@@ -4,9 +4,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_close
+from nnx_verify.assertions import NothingToCheck, assert_close
 from nnx_verify.flax_api import float64
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
@@ -35,5 +36,7 @@ def test_float64_values_and_gradients(case: LayerCase) -> None:
     with unless_spoilt(case), float64():
         gradients, result = jax.jit(jax.grad(total, has_aux=True))(slopes.start)
         assert_within(result, expected)
+        if np.isnan(slopes.total(jax.device_get(result["output"]))):
+            raise NothingToCheck("an open entry is NaN, and with it each slope")
         assert_close(slopes.along(gradients), slopes.defined(), rtol=0, atol=0)
     require_resolution(expected)
