@@ -76,8 +76,13 @@ def transforms(
     return Transform(names[0], draw(styles(transform=names[0], modes=modes)))
 
 
+def every_transform(among: Iterable[str], modes: Iterable[str] = MODES) -> list[Transform]:
+    """Each transform in each mode that it has, to pin a case that none of them may miss."""
+    return [Transform(name, Style(mode)) for name in among for mode in modes_of(name, modes)]
+
+
 def count_transforms(among: Iterable[str] = RUNNING, modes: Iterable[str] = MODES) -> int:
-    return sum(len(modes_of(transform, modes)) for transform in among)
+    return len(every_transform(among, modes))
 
 
 def holders(*, modules_only: bool = False) -> st.SearchStrategy[str]:

@@ -1,5 +1,6 @@
 """What a constructor makes of its arguments."""
 
+import warnings
 from math import prod
 from typing import Any
 
@@ -22,6 +23,7 @@ from nnx_verify.properties.layers.rows import example_rows, rows, taking
 from nnx_verify.reference.layers.definition import Slot, as_tuple, flat
 from nnx_verify.snapshots import leaves, to_numpy, values
 from nnx_verify.strategies.layers.cases import layer_cases
+from nnx_verify.strategies.layers.recurrent import CELLS
 from nnx_verify.strategies.layers.table import LAYERS
 from nnx_verify.strategies.rows import Row
 
@@ -195,3 +197,19 @@ def test_new_adapter_changes_nothing(case: LayerCase) -> None:
     layer, ((x,), _) = case.build(blank=False), case.arrays()
     base = values(getattr(layer, "base_module", layer))
     assert_close(layer(x), x @ base["kernel",] + base["bias",], atol=1e-5)
+
+
+@law(
+    st.sampled_from([None, "carry_init", "keep_rngs"]),
+    each=example_rows(CELLS),
+    examples=3,
+    needs=["nnx.with_rngs"],
+)
+def test_cells_warn_of_deprecated_options(case: LayerCase, option: str | None) -> None:
+    """A cell warns of `carry_init` or `keep_rngs` just when its constructor is given one."""
+    deprecated = {"carry_init": FillInit(), "keep_rngs": True}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        abstractly((case.but(**{option: deprecated[option]}) if option else case).build)
+    named = [name for name in deprecated if any(name in str(each.message) for each in caught)]
+    assert_same({"warned of": named}, {"warned of": [option] if option else []})

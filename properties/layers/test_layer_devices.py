@@ -14,7 +14,7 @@ from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
 from nnx_verify.models.layers.examples import EXAMPLES, ROWS
 from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
-from nnx_verify.models.layers.oracle import weights_for
+from nnx_verify.models.layers.oracle import expected_of, weights_for
 from nnx_verify.models.layers.running import abstractly, load, run
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.rows import Row
@@ -83,13 +83,17 @@ SHARDED = {
     examples=2,
 )
 def test_output_is_sharded_as_asked(case: LayerCase, axis: str) -> None:
-    """Under an explicit mesh, a layer's output has the `out_sharding` of the call."""
+    """Under an explicit mesh, a layer's output keeps its shape and has the `out_sharding` asked."""
     layer = load(case.build(), weights_for(case))
+
+    def described() -> Any:
+        y = case.called_with(out_sharding=PartitionSpec(axis)).call(layer)
+        return layout(y), y.shape
+
     with explicit_mesh():
-        got = abstractly(
-            lambda: layout(case.called_with(out_sharding=PartitionSpec(axis)).call(layer))
-        )
+        got, shape = abstractly(described)
     assert_same(got, (axis,) + (None,) * (len(got) - 1))
+    assert_same(shape, expected_of(case, weights_for(case), case.arrays())["output"].shape)
 
 
 @law(needs=["nnx.MultiHeadAttention.__call__(qkv_sharding)"])

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
+from flax.nnx.nn import dtypes
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import NothingToCheck, assert_same
@@ -20,10 +21,12 @@ from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import taking
 from nnx_verify.reference.layers.definition import flat
 from nnx_verify.strategies.layers.cases import fitted_cases
-from nnx_verify.strategies.layers.table import LAYERS
+from nnx_verify.strategies.layers.table import LAYERS, TABLE
 from nnx_verify.strategies.rows import Row
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
+# WeightNorm never calls its hook, which `hooks_are_used` reports.
+PROMOTING = [name for name in taking("promote_dtype") if name != "WeightNorm"]
 
 
 def route_rows(names: Iterable[str], strategy: Any = st.sampled_from) -> dict[str, Row]:
@@ -32,6 +35,11 @@ def route_rows(names: Iterable[str], strategy: Any = st.sampled_from) -> dict[st
         name: Row(strategy(routes(name)), needs=[f"nnx.{name}"], examples=4 * len(routes(name)))
         for name in names
     }
+
+
+def in_bfloat16(case: LayerCase) -> LayerCase:
+    names = ["dtype", "lora_dtype"] if case.name == "LoRALinear" else ["dtype"]
+    return case.asking(**dict.fromkeys(names, "bfloat16"))
 
 
 def products_with(case: LayerCase, **options: Any) -> list[Any]:
@@ -58,6 +66,20 @@ def test_hooks_are_used(case: LayerCase) -> None:
         assert_same({f"shapes kept from {hook}": missed}, {f"shapes kept from {hook}": []})
 
 
+@law(each=route_rows(PROMOTING), needs=["nnx.LayerNorm(promote_dtype)"])
+def test_dtype_reaches_every_promotion(case: LayerCase) -> None:
+    """Each `promote_dtype` of a layer or of its parts is asked for the layer's `dtype`."""
+    asked = set()
+
+    def promote(arrays: Any, *, dtype: Any = None, **options: Any) -> Any:
+        asked.add(dtype and np.dtype(dtype).name)
+        return dtypes.promote_dtype(arrays, dtype=dtype, **options)
+
+    hooks = [name for name in TABLE[case.name].fittings.split() if name.endswith("promote_dtype")]
+    traced(in_bfloat16(case).asking(**dict.fromkeys(hooks, promote)))
+    assert_same({"dtypes": asked}, {"dtypes": {"bfloat16"}})
+
+
 @law(each=route_rows(taking("precision")))
 def test_precision_reaches_every_product(case: LayerCase) -> None:
     """Each matrix product and convolution of a layer runs in the `precision` that was asked for."""
@@ -69,8 +91,7 @@ def test_precision_reaches_every_product(case: LayerCase) -> None:
 @law(each=route_rows(taking("kernel_init", "a_initializer", "precision")))
 def test_dtype_reaches_every_product(case: LayerCase) -> None:
     """With float32 weights and inputs, each product of a layer takes operands of its `dtype`."""
-    names = ["dtype", "lora_dtype"] if case.name == "LoRALinear" else ["dtype"]
-    products = products_with(case, **dict.fromkeys(names, "bfloat16"))
+    products = products_with(in_bfloat16(case))
     used = {operand.aval.dtype.name for step in products for operand in step.invars}
     assert_same({"operands": used}, {"operands": {"bfloat16"}})
 

@@ -11,10 +11,10 @@ from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import graph_mode
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
-from nnx_verify.models.layers.examples import EXAMPLES
+from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR
 from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
 from nnx_verify.models.layers.oracle import expected_of, output_dtype_of, weights_for
-from nnx_verify.models.layers.running import run, traced
+from nnx_verify.models.layers.running import computed, run, traced
 from nnx_verify.models.layers.twins import twin_output
 from nnx_verify.plugin.declarations import law
 from nnx_verify.properties.layers.rows import example_rows, rows
@@ -39,9 +39,16 @@ CORNERS = {
         for name in ("BatchNorm", "LayerNorm", "GroupNorm", "InstanceNorm")
     },
 }
-WHOLE_NUMBERS = {
+NARROW_LINEAR = PLAIN_LINEAR.but(param_dtype="bfloat16", use_bias=False)
+TYPE_CORNERS = {
     "integer-RMSNorm": fixed("RMSNorm", NoiseArray((2, 4), "int32"), use_scale=False),
     "integer-Embed": fixed("Embed", NoiseArray((2,), "int32", scale=0.0), param_dtype="int32"),
+    "wide-scale-WeightNorm": fixed(
+        "WeightNorm", NoiseArray((2, 4), "bfloat16"), layer_instance=NARROW_LINEAR
+    ),
+    "keyless-Bidirectional": Row(
+        st.just(EXAMPLES["Bidirectional"].but(rngs=False)), needs=["layers that keep a stream"]
+    ),
 }
 
 
@@ -58,7 +65,7 @@ def test_equals_definition(case: LayerCase) -> None:
     require_resolution(expected)
 
 
-@law(each=rows(TABLE, times=1, mixed=st.just(True)) | WHOLE_NUMBERS)
+@law(each=rows(TABLE, times=1, mixed=st.just(True)) | TYPE_CORNERS)
 def test_output_types(case: LayerCase) -> None:
     """The output has the defined shape, and `dtype` or else the promoted type of its operands."""
     got = traced(case)[1]["output"]
@@ -67,6 +74,14 @@ def test_output_types(case: LayerCase) -> None:
     if dtype := output_dtype_of(case):
         for output in jax.tree.leaves(got):
             assert_same({"dtype": output.dtype.name}, {"dtype": dtype})
+
+
+@law(each=example_rows(name for name in EXAMPLES if name.endswith("Norm")))
+def test_zero_is_normalised_to_zero(case: LayerCase) -> None:
+    """Where inputs and parameters are all zero there is nothing to divide by, and no NaN."""
+    weights, arrays = jax.tree.map(np.zeros_like, (weights_for(case), case.arrays()))
+    output = computed(case, weights, arrays)["output"]
+    assert_same(output, np.zeros(output.shape, np.float32))
 
 
 @law(each=example_rows(EXAMPLES), needs=["config.nnx_graph_mode"])

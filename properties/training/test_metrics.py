@@ -64,6 +64,15 @@ def test_average_equals_numpy(stream: Stream, argname: str | None) -> None:
     assert_close(metric.compute(), mean(kept_values(stream)))
 
 
+@law(ROWS, st.permutations([0.0, 0.5, 1.0, 1.5]).map(tuple), examples=3, needs=[MASKS])
+def test_a_mask_multiplies_the_values(batch: MetricBatch, weights: tuple[float, ...]) -> None:
+    """Average follows its documented `values * mask` rule for a mask of numbers."""
+    # The weights add up to the number that are not zero, so either may be the divisor.
+    metric = nnx.metrics.Average()
+    metric.update(values=batch.values(), mask=on_device(weights))
+    assert_close(metric.compute(), np.average(batch.numbers(), weights=weights))
+
+
 @law(metric_streams(batches=metric_batches(empty=False)), ARGNAMES)
 def test_welford_equals_numpy(stream: Stream, argname: str | None) -> None:
     """Welford gives the mean, the standard deviation and the standard error of all entries."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 from flax import nnx
 from hypothesis import strategies as st
 
@@ -11,7 +12,7 @@ from nnx_verify.models.arrays import on_device
 from nnx_verify.models.optax_rules import optax_rule
 from nnx_verify.models.training import Trainee, by_weight, train_plainly
 from nnx_verify.plugin.declarations import law
-from nnx_verify.snapshots import values
+from nnx_verify.snapshots import is_array, values
 from nnx_verify.strategies.scalars import flags, numbers
 from nnx_verify.strategies.training import trainees
 
@@ -56,3 +57,16 @@ def test_apply_calls_the_model(x: float, params_by_name: bool, rest_by_name: boo
     assert_same(values(after), values(model))
     with refused(TypeError, "State"):
         state.apply("step")
+
+
+@law(trainees(), examples=2)
+def test_is_a_pytree_of_its_arrays(trainee: Trainee) -> None:
+    """A plain TrainState survives flattening, and a step keeps its type and its structure."""
+    graphdef, params, _ = nnx.split(trainee.build(), trainee.filter(), ...)
+    first = nnx.TrainState.create(graphdef, params=params, tx=optax_rule("momentum"))
+    arrays, structure = jax.tree.flatten(first)
+    assert all(map(is_array, arrays))
+    last = jax.tree.unflatten(structure, arrays).apply_gradients(trainee.grads(1))
+    assert type(last) is nnx.TrainState and jax.tree.structure(last) == structure
+    assert_close(by_weight(last.params), by_weight(train_plainly(trainee, "momentum", 1)[0]))
+    assert_same([int(first.step), int(last.step)], [0, 1])

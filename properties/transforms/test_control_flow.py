@@ -184,9 +184,10 @@ def never(_: Any) -> bool:
 
 @law(transforms(among=STEPPED), examples=count_transforms(STEPPED))
 def test_any_callable_can_be_a_branch_or_a_body(transform: Transform) -> None:
-    """A callable object serves as a function does."""
-    with transform.style.defaults():
-        assert traced(lambda: step_with(transform, Idle(), on_host([1, 2]))).shape == (2,)
+    """A callable object, a bound method or a partial application serves as a function does."""
+    for f in (Idle(), Idle().__call__, partial(Idle())):
+        with transform.style.defaults():
+            assert traced(partial(step_with, transform, f, on_host([1, 2]))).shape == (2,)
 
 
 @law(

@@ -13,7 +13,7 @@ from nnx_verify.models.transforms.programs import ModuleWith, concrete
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.snapshots import values
-from nnx_verify.strategies.transforms import styles
+from nnx_verify.strategies.transforms import modes_of, styles
 
 
 def cell(weight: Any, calls: Any) -> Any:
@@ -72,7 +72,12 @@ def test_the_rule_gives_the_gradient(
     assert_close(read(model.calls), 0.0 if filtered else 1.0)
 
 
-@law(styles(transform="custom_vjp"), st.sampled_from([None, False, True]), examples=9)
+@law(
+    styles(transform="custom_vjp"),
+    st.sampled_from([None, False, True]),
+    examples=6,
+    pinned=[(Style(mode), on) for mode in modes_of("custom_vjp") for on in (None, True)],
+)
 def test_symbolic_zeros_are_passed_on_request(style: Style, symbolic: bool | None) -> None:
     """The cotangent of an unused result is an array of zeros, unless `symbolic_zeros` is set."""
     seen = []

@@ -76,6 +76,55 @@ def test_static_arguments_stay_python_values(
     assert_same(outline(got), outline(play(f, on_host)))
 
 
+TAKING_TWO: dict[str, Any] = {
+    "plain": lambda a, b: a * b,
+    "positional only": lambda a, b, /: a * b,
+    "keyword only": lambda a, b, *, c=1: a * b,
+    "any number": lambda *args: args[0] * args[1],
+}
+
+
+@law(
+    styles(),
+    st.sampled_from(list(TAKING_TWO)),
+    examples=4,
+    pinned=[(Style(modes_of()[-1]), signature) for signature in TAKING_TWO],
+)
+def test_static_positions_must_exist(style: Style, signature: str) -> None:
+    """As in JAX, `static_argnums` may count from either end, but not beyond the parameters."""
+
+    def call(position: int) -> None:
+        jitted = style.apply(nnx.jit, TAKING_TWO[signature], static_argnums=position)
+        assert_same(traced(lambda: jitted(2, 3)).shape, ())
+
+    with style.defaults():
+        for position in (-2, 1):
+            call(position)
+        for position in () if signature == "any number" else (-3, 2):
+            with refused(ValueError, "argnums"):
+                call(position)
+
+
+class Unsigned:
+    """A callable without a signature, as many that are written in C are."""
+
+    @property
+    def __signature__(self) -> Any:
+        raise ValueError("no signature found")
+
+    def __call__(self, x: Any, label: str) -> Any:
+        return x * len(label)
+
+
+@law(styles(), st.sampled_from([True, True, False]), examples=6)
+def test_static_arguments_need_no_signature(style: Style, sharded: bool) -> None:
+    """As in JAX, a callable without a signature can have static arguments by position."""
+    x, options = on_host([1, 1]), {"in_shardings": (on_grid(),)} if sharded else {}
+    with style.defaults():
+        jitted = style.apply(nnx.jit, Unsigned(), static_argnums=1, **options)
+        assert_same(outline(traced(lambda: jitted(x, "static"))), outline(x))
+
+
 def arrays_of(model: Any) -> dict[Path, Any]:
     return {path: "deleted" if read(v).is_deleted() else read(v) for path, v in leaves(model)}
 
@@ -84,7 +133,14 @@ def arrays_of(model: Any) -> dict[Path, Any]:
     transforms(among=JITS),
     st.sampled_from(["nothing", "donate_argnums", "donate_argnames"]),
     st.booleans(),
-    examples=4 * count_transforms(JITS),
+    examples=3 * count_transforms(JITS),
+    # Each spelling, with the module passed in the way in which it is donated.
+    pinned=[
+        (Transform("jit", Style(mode, named=donated == "donate_argnames")), donated, listed)
+        for mode in modes_of("jit", ["tree"])
+        for donated in ("donate_argnums", "donate_argnames")
+        for listed in (False, True)
+    ],
 )
 def test_a_donated_module_stays_usable(transform: Transform, donated: str, listed: bool) -> None:
     """Donating a module uses up its old buffers and gives it new ones, written or not."""

@@ -13,6 +13,7 @@ from nnx_verify.flax_api import read
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.meshes import grid, on_grid
+from nnx_verify.models.transforms.options import staged
 from nnx_verify.models.transforms.programs import ModuleWith, held, hold
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
@@ -20,6 +21,7 @@ from nnx_verify.strategies.transforms import (
     FILTERING_MODES,
     WITHOUT_UPDATES,
     count_transforms,
+    every_transform,
     modes_of,
     one_of,
     styles,
@@ -27,6 +29,7 @@ from nnx_verify.strategies.transforms import (
 )
 
 PREFIXED = ["vmap", "pmap", "scan", "jit", "shard_map", "transform_metadata"]
+PLACING = [*PREFIXED, "jit_partial"]
 GRAPH_MODES = ["updates", "graph"]
 
 
@@ -62,9 +65,9 @@ def square(transform: str) -> Any:
 
 
 @law(
-    transforms(among=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
+    transforms(among=PLACING, modes=GRAPH_MODES),
     st.sampled_from(["module", "nested", "same"]),
-    examples=2 * count_transforms([*PREFIXED, "jit_partial"], GRAPH_MODES),
+    examples=2 * count_transforms(PLACING, GRAPH_MODES),
 )
 def test_arguments_that_disagree_on_an_alias_are_refused(transform: Transform, second: str) -> None:
     """A Variable that two arguments share cannot have two axes or two shardings."""
@@ -76,9 +79,10 @@ def test_arguments_that_disagree_on_an_alias_are_refused(transform: Transform, s
 
 
 @law(
-    transforms(among=[*PREFIXED, "jit_partial"], modes=GRAPH_MODES),
-    st.sampled_from([True, True, False]),
-    examples=2 * count_transforms(PREFIXED, GRAPH_MODES),
+    transforms(among=PLACING, modes=GRAPH_MODES),
+    st.booleans(),
+    examples=count_transforms(PLACING, GRAPH_MODES),
+    pinned=[(each, new) for each in every_transform(PLACING, GRAPH_MODES) for new in (True, False)],
 )
 def test_results_that_disagree_on_an_alias_are_refused(transform: Transform, new: bool) -> None:
     """A returned Variable cannot have another axis or sharding than its alias has."""
@@ -91,6 +95,39 @@ def test_results_that_disagree_on_an_alias_are_refused(transform: Transform, new
     outs = (one if new else other), other
     with transform.style.defaults(), refused(ValueError, r"(?i)aliasing|duplicate"):
         with_prefixes(transform, f, (one,), outs)(ModuleWith(held=square(transform.name)))
+
+
+@law(
+    styles(transform="scan", modes=GRAPH_MODES),
+    st.sampled_from([0, None]),
+    examples=4,
+)
+def test_a_carried_variable_has_no_other_axis(style: Style, axis: int | None) -> None:
+    """A Variable that `scan` carries cannot also be sliced or broadcast by another argument."""
+    a = ModuleWith(held=square("scan"))
+    axes = {"in_axes": (nnx.Carry, axis), "out_axes": nnx.Carry, "length": 2}
+    with style.defaults(), refused(ValueError, r"(?i)aliasing"):
+        style.apply(nnx.scan, lambda a, b: a, **axes)(a, ModuleWith(held=a.held))
+
+
+@law(
+    transforms(among=PLACING),
+    examples=count_transforms(PLACING),
+)
+def test_a_prefix_covers_all_that_is_below_it(transform: Transform) -> None:
+    """One prefix, alone or repeated for each argument, reaches every array of every Variable."""
+    (one, _), x = choices(transform.name), read(square(transform.name))
+
+    def f(a: Any, b: Any) -> Any:
+        return read(a.held)["left"] + read(a.held)["right"] + read(b.held)
+
+    def program(ins: Any) -> list[str]:
+        lifted = with_prefixes(transform, f, ins, one)
+        contents = {"left": x, "right": x}, x
+        return staged(lambda: lifted(*(ModuleWith(held=nnx.Param(each)) for each in contents)))
+
+    with transform.style.defaults():
+        assert_same(program(one), program((one, one)))
 
 
 @law(styles(modes=GRAPH_MODES), st.booleans(), examples=4, needs=["nnx.prefix"])
@@ -186,10 +223,10 @@ def test_filter_tables_are_values(kind: str, source: str) -> None:
 
 def bad_axes(fault: str) -> tuple[Any, Any, str]:
     """`in_axes` and `out_axes` that `scan` documents as wrong, and what its message must name."""
-    carry = nnx.Carry
+    carry, filters = nnx.Carry, nnx.StateAxes({...: 0})
     return {
-        "two carries in": ((carry, carry), (carry, 0), "Carry"),
-        "two carries out": ((carry, 0), (carry, carry), "Carry"),
+        "two carries in": ((carry, carry), (carry, 0), "Carry.*in_axes"),
+        "two carries out": ((carry, 0), (carry, carry), "Carry.*out_axes"),
         "nested carry in": (((carry,), 0), (carry, 0), "Carry"),
         "nested carry out": ((carry, 0), ((carry,), 0), "Carry"),
         "no carry in": ((0, 0), (carry, 0), "Carry"),
@@ -198,8 +235,8 @@ def bad_axes(fault: str) -> tuple[Any, Any, str]:
         "broadcast result": ((carry, 0), (carry, None), "broadcast"),
         "broadcast state": ((carry, 0), (carry, nnx.StateAxes({...: None})), "broadcast|StateAxes"),
         "carried state": ((carry, 0), (carry, nnx.StateAxes({...: carry})), "carry|StateAxes"),
-        "filters on an argument": ((carry, nnx.StateAxes({...: 0})), (carry, 0), "StateAxes"),
-        "filters on a result": ((carry, 0), (carry, nnx.StateAxes({...: 0})), "StateAxes"),
+        "filters on an argument": ((carry, filters), (carry, 0), "StateAxes.* args|in_axes.*State"),
+        "filters on a result": ((carry, 0), (carry, filters), "StateAxes.* out|out_axes.*State"),
     }[fault]
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import jax
 from flax import nnx
 from flax.errors import TraceContextError
 from hypothesis import strategies as st
@@ -41,7 +42,7 @@ REFUSING_METHODS = [
 ]
 UNABLE_TO_UPDATE = ["jit_partial", "make_jaxpr", "vjp", "jvp"]
 # These keep one mode for their whole life, so they have none to choose.
-WITH_MODE_KEYWORDS = [name for name in UNLOOPED if name not in ("split_inputs", "cached_partial")]
+WITH_MODE_KEYWORDS = [name for name in RETURNING if name not in ("split_inputs", "cached_partial")]
 
 
 def asked_by_keywords(transform: Transform) -> Transform:
@@ -87,6 +88,26 @@ def test_returning_a_captured_variable_is_refused(transform: Transform) -> None:
 
 
 @law(
+    transforms(among=["scan", "custom_vjp"], modes=WITHOUT_UPDATES),
+    examples=4,
+    needs=["refusal of captured Variables"],
+)
+def test_other_results_may_not_be_captured_either(transform: Transform) -> None:
+    """Nor may a captured Variable be what `scan` stacks, or the result of a custom rule."""
+    captured, x, style = nnx.Param(concrete([1, 2])), concrete([1, 2]), transform.style
+    with style.defaults():
+        if transform.name == "scan":
+            calls = [style.apply(nnx.scan, lambda _: captured, in_axes=0, out_axes=0)]
+        else:
+            ruled = style.apply(nnx.custom_vjp, lambda _: captured)
+            ruled.defvjp(lambda _: (captured, None), lambda *_: (x,))
+            calls = [ruled, partial(jax.vjp, ruled)]
+        for call in calls:
+            with refused(ValueError, "captured"):
+                jax.eval_shape(call, x)
+
+
+@law(
     transforms(among=WITH_MODE_KEYWORDS).map(asked_by_keywords),
     examples=count_transforms(WITH_MODE_KEYWORDS),
     needs=["config.nnx_graph_updates"],
@@ -101,6 +122,7 @@ def test_keywords_overrule_the_default_mode(transform: Transform) -> None:
 
     style = transform.style
     assert_same(accepts(Program(returns="argument")), style.updates)
+    assert_same(accepts(Program(returns="tied")), style.graph)
     if transform.takes_shared_variables or not style.graph:
         assert_same(accepts(Program(shared="variable")), style.graph)
 

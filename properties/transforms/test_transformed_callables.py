@@ -17,7 +17,10 @@ from nnx_verify.models.transforms.programs import Program
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.transforms import RUNNING, count_transforms, transforms
 
-WRAPPING = ["jit", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map", "checkify"]
+WRAPPING = [
+    *("jit", "jit_partial", "remat", "custom_vjp", "vmap", "pmap", "scan", "shard_map"),
+    *("checkify", "make_jaxpr"),
+]
 # These hand the function itself to JAX's tracer, which names it in its errors.
 STAGING = [
     *("jit", "jit_partial", "remat", "checkify", "cond", "switch", "scan", "while_loop"),
