@@ -84,11 +84,13 @@ def test_data_cannot_hide_in_a_static_attribute(spec: Any, kind: str) -> None:
 
 @law(data_items, wrappers, needs=["nnx.has_data"], examples=9)
 def test_is_data_and_has_data(spec: Any, kind: str) -> None:
-    """Arrays, Variables and modules are data; `has_data` finds them inside containers."""
+    """Arrays, Variables and modules are data; `has_data` finds them in any container."""
     value = built(spec)
     assert nnx.is_data(value) and nnx.is_data(np.ones(1))
     assert not nnx.is_data(wrapped(kind, value)) and not nnx.has_data(wrapped(kind, 1))
-    assert [id(x) for x in nnx.has_data(wrapped(kind, value))] == [id(value)]
+    looped = [wrapped(kind, value)]
+    looped.append(looped)
+    assert [id(x) for x in nnx.has_data(looped)] == [id(value)]
 
 
 @law(needs=["nnx.register_data_type"])
@@ -174,7 +176,7 @@ def test_mutation_from_another_trace_is_refused(what: str) -> None:
 
 
 @law(
-    st.sampled_from(["set_metadata", "del_metadata", "set_raw_value"]),
+    st.sampled_from(["set_metadata", "del_metadata", "set_raw_value", "__delattr__"]),
     needs=["nnx.Variable.del_metadata"],
     examples=4,
 )

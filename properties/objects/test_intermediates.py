@@ -1,13 +1,14 @@
 """`sow`, `perturb` and `capture`."""
 
 from typing import Any
+from uuid import uuid4
 
 import jax
 from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.flax_api import read, write
+from nnx_verify.flax_api import attributes, read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.mirror import Holder, outline_of
 from nnx_verify.models.objects.sowing import Nesting, Sower
@@ -50,6 +51,14 @@ def test_perturb_adds_a_stored_offset(x: float, offset: float) -> None:
     assert type(model.other) is nnx.Cache
 
 
+@law(flags(), each=["sow", "perturb"], needs=["collections by name"], examples=2)
+def test_collection_names_stand_for_types(method: str, is_new: bool) -> None:
+    """A collection's name, known or new, stores under the Variable type that has that name."""
+    model, name = Holder(), f"notes{uuid4().hex}" if is_new else "cache"
+    model.sow(name, "spot", 1.0) if method == "sow" else model.perturb("spot", on_device(1), name)
+    assert_same(nnx.variable_name_from_type(type(model.spot)) == name, True)
+
+
 @law(
     nestings,
     st.sampled_from(["module", "method", "function", "decorator"]),
@@ -68,6 +77,16 @@ def test_capture_returns_what_is_sown(nesting: Nesting, form: str) -> None:
         y, sown = nnx.capture(nnx.Intermediate)(type(model).__call__)(model, x)
     assert_same([y, values(sown)], [2.0**nesting.length, nesting.inputs_seen()])
     assert_same(outline_of(model), before)
+
+
+@law(nestings, needs=CAPTURE, examples=2)
+def test_a_failed_capture_leaves_no_trace(nesting: Nesting) -> None:
+    """An error inside `capture` reaches the caller, and leaves the model as it was."""
+    model, method = nesting.build(), Sower.__call__
+    captured = nnx.capture(lambda _: 1 / 0, nnx.Cache, method_outputs=nnx.Cache)
+    assert_raises(ZeroDivisionError, captured, model)
+    assert Sower.__call__ is method
+    assert_same(sorted(attributes(model)), sorted(attributes(nesting.build())))
 
 
 @law(nestings, each=["jit", "vmap"], needs=CAPTURE, examples=5)

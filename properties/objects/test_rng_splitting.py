@@ -33,13 +33,17 @@ def expected_shapes(size: Size, only: str | None) -> dict[str, tuple[int, ...]]:
     return {name: shape if only in (None, name) else () for name in STREAMS}
 
 
-def options_for(function: str, size: Size, only: str | None) -> dict[str, Any]:
+def options_for(function: str, size: Size, only: Any) -> dict[str, Any]:
     if function == "split_rngs":
         return {"splits": size} | ({"only": only} if only else {})
     return {"split": {only: size} if only else size}
 
 
 def counts(rngs: nnx.Rngs) -> dict[str, int]:
+    """Each stream's draws, counted in the dtype of a new stream, as a loop's carry requires."""
+    assert {read(rngs[name].count).dtype for name in STREAMS} == {
+        read(nnx.Rngs(0).default.count).dtype
+    }
     return {name: int(sum(bits(read(rngs[name].count)))) for name in STREAMS}
 
 
@@ -96,6 +100,25 @@ def test_functional_splits_return_a_copy(
     assert counts(rngs) == {name: int(only in (None, name)) for name in STREAMS}
 
 
+FILTERS = {
+    "keys": nnx.RngKey,
+    "counts": nnx.RngCount,
+    "both": nnx.RngState,
+    "path": nnx.PathContains("dropout"),
+}
+
+
+@law(st.sampled_from(list(FILTERS)), needs=["nnx.split_rngs(graph_updates)"], examples=4)
+def test_every_split_selects_alike(only: str) -> None:
+    """A filter selects the same streams for `split_rngs` and `fork_rngs`, in place or in a copy."""
+    found = []
+    for function in ("split_rngs", "fork_rngs"):
+        split, options = getattr(nnx, function), options_for(function, 2, FILTERS[only])
+        split(rngs := two_streams(), **options)
+        found += [shapes(rngs), shapes(split(two_streams(), graph_updates=False, **options))]
+    assert_same(found, found[:1] * 4)
+
+
 @law(sizes, selections, each=METHODS, examples=8)
 def test_methods_shape_the_selected_streams(method: str, size: Size, only: str | None) -> None:
     """A split's lanes all differ, a broadcast's are all alike, and the original keeps its shape."""
@@ -112,6 +135,19 @@ def test_the_first_matching_size_wins(method: str) -> None:
     """With several filters the first match decides, and `None` leaves a stream whole."""
     made = getattr(two_streams(), method)({"dropout": None, ...: 2})
     assert shapes(made) == {"default": (2,), "dropout": ()}
+
+
+@law(flags(), needs=["nnx.fork_rngs"], examples=2)
+def test_fork_rngs_takes_the_first_matching_size(whole_first: bool) -> None:
+    """`fork_rngs` forks a stream by the first filter that matches it, and restores it after."""
+    rngs, sizes = two_streams(), [None, 2] if whole_first else [2, None]
+    with nnx.fork_rngs(rngs, split=dict(zip(["dropout", ...], sizes, strict=True))):
+        inside = shapes(rngs)["dropout"]
+    restored = bits(read(rngs.dropout.key)) == bits(read(two_streams().dropout.key))
+    assert_same(
+        {"shape": str(inside), "is restored": restored},
+        {"shape": str(() if whole_first else (2,)), "is restored": True},
+    )
 
 
 @law(st.permutations(["split", "broadcast", "fork"]), flags(), needs=["nnx.with_rngs"], examples=8)
@@ -140,11 +176,13 @@ def test_with_rngs_applies_one_rule_per_stream(rules: list[str], decorate: bool)
 
 @law(flags(), flags(), needs=["nnx.split_rngs(graph_updates)"], examples=6)
 def test_squeeze_forks_without_an_axis(in_place: bool, decorate: bool) -> None:
-    """`squeeze=True` with one split gives new scalar keys; with more it raises."""
+    """`squeeze=True` gives the key of a single split without its axis; with more it raises."""
     rngs, options = two_streams(), {"squeeze": True, "graph_updates": in_place}
+    unsqueezed = nnx.split_rngs(two_streams(), splits=1, graph_updates=False)
 
     def inside(made: nnx.Rngs) -> None:
-        assert shapes(made) == dict.fromkeys(STREAMS, ()) and bits(made()) != bits(two_streams()())
+        assert shapes(made) == dict.fromkeys(STREAMS, ())
+        assert bits(read(made.default.key)) == bits(read(unsqueezed.default.key))
 
     if decorate:
         nnx.split_rngs(splits=1, **options)(inside)(rngs)

@@ -1,5 +1,7 @@
 """Tree mode equals graph mode where nothing is shared, and refuses the rest."""
 
+from contextlib import nullcontext
+from itertools import product
 from typing import Any
 
 from flax import nnx
@@ -11,7 +13,7 @@ from nnx_verify.flax_api import graph_mode, to_pure_dict
 from nnx_verify.models.objects.cycles import watched_ring
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
-from nnx_verify.models.objects.mirror import listing_of, outline_of
+from nnx_verify.models.objects.mirror import Holder, listing_of, outline_of
 from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.reference.graphs import partition
 from nnx_verify.strategies.objects import KINDS, filters, trees, variables
@@ -20,7 +22,7 @@ from nnx_verify.strategies.scalars import flags
 TIED = Node({"a": Var(), "b": Same()})
 NO_TREES = [TIED, Node({"a": Node(kind="opaque")})]
 WALKS = ["split", "state", "graphdef", "clone", "flatten", "iter_graph", "iter_modules"]
-WALKS += ["recursive_map", "view", "view_info", "reseed", "set_attributes"]
+WALKS += ["recursive_map", "view", "view_info", "reseed", "set_attributes", "backup_keys"]
 CYCLE_WALKS = ["iter_graph", "recursive_map"]
 
 
@@ -46,6 +48,11 @@ def walk(name: str, real: Any, **mode: bool) -> None:
         nnx.recursive_map(lambda _, node: node, real, **mode)
     elif name == "set_attributes":
         real.set_attributes(**mode)
+    elif name == "apply":
+        graphdef, state = nnx.split(real, graph=True)
+        graphdef.apply(state, **mode).set_attributes(graph=True)
+    elif name == "backup_keys":
+        nnx.rnglib.backup_keys(real, **mode)
     else:
         result = getattr(nnx, name)(real, **mode)
         list(result) if name.startswith("iter") else None
@@ -59,6 +66,39 @@ def test_what_is_no_tree_is_refused(name: str, graph: Node) -> None:
     with graph_mode(False):
         assert_raises(ValueError, walk, name, graph.build())
         walk(name, graph.build(), graph=True)
+
+
+SPLITS: dict[str, dict[str, int]] = {
+    "split_rngs": {"splits": 2},
+    "fork_rngs": {"split": 2},
+    "with_rngs": {"split": 2},
+}
+SETTINGS = list(product([None, False, True], *[[False, True]] * 3))
+
+
+@law(st.sampled_from(SETTINGS), each=list(SPLITS), needs=["nnx.with_rngs"], examples=len(SETTINGS))
+def test_splits_take_the_mode_asked_for(name: str, setting: tuple[Any, bool, bool, bool]) -> None:
+    """Functions and decorators that split streams take the keyword's mode, or else the default."""
+    (keyword, default, updates, decorate), split = setting, getattr(nnx, name)
+    options = SPLITS[name] | {"graph": keyword, "graph_updates": updates and name != "with_rngs"}
+    is_graph = default if keyword is None else keyword
+    with graph_mode(default), nullcontext() if is_graph else refused(ValueError, "[Tt]ree.mode"):
+        split(**options)(id)(TIED.build()) if decorate else split(TIED.build(), **options)
+
+
+@law(
+    st.sampled_from([*WALKS, "iter_children", "iter_module_children", "apply"]),
+    needs=["nnx.iter_module_children"],
+    examples=len(WALKS) + 3,
+)
+def test_every_walk_obeys_the_mode_context(name: str) -> None:
+    """An opaque module is refused in `set_graph_mode(False)`, unless a keyword asks for a graph."""
+    real = Node(kind="opaque").build()
+    walk(name, real)
+    assert_raises(ValueError, walk, name, real, graph=False)
+    with nnx.set_graph_mode(False):
+        walk(name, real, graph=True)
+        assert_raises(ValueError, walk, name, real)
 
 
 @law(st.sampled_from(CYCLE_WALKS), st.integers(2, 4), needs=["tree mode"], examples=6)
@@ -86,5 +126,31 @@ def test_mode_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
             with nnx.set_graph_mode(rest[0]):
                 descend(rest[0], rest[1:])
         nnx.split(TIED.build()) if expected else assert_raises(ValueError, nnx.split, TIED.build())
+
+    descend(True, choices)
+
+
+@law(
+    st.lists(flags(), min_size=1, max_size=3),
+    flags(),
+    needs=["nnx.split_rngs(graph_updates)"],
+    examples=8,
+)
+def test_update_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
+    """`set_graph_updates` holds inside its block or function, and the outer choice returns after."""
+
+    def descend(expected: bool, rest: list[bool]) -> None:
+        if rest and as_decorator:
+            nnx.set_graph_updates(rest[0])(descend)(rest[0], rest[1:])
+        elif rest:
+            with nnx.set_graph_updates(rest[0]):
+                descend(rest[0], rest[1:])
+        copies = [
+            type(split(TIED.build(), **SPLITS[split.__name__])) is Holder
+            for split in (nnx.split_rngs, nnx.fork_rngs)
+        ]
+        assert_same({"gives a copy": copies}, {"gives a copy": [not expected] * 2})
+        with refused(NotImplementedError, "graph_updates") if expected else nullcontext():
+            nnx.with_rngs(TIED.build())
 
     descend(True, choices)

@@ -1,13 +1,14 @@
 """Variables backed by a JAX reference, and hijax Variables, behave as plain ones do."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_raises, assert_same
-from nnx_verify.flax_api import as_pure, metadata, read, with_vars, write
+from nnx_verify.assertions import assert_raises, assert_same, refused
+from nnx_verify.flax_api import as_pure, metadata, read, read_raw, with_vars, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.graphs import Node, Same, Var
@@ -71,6 +72,25 @@ def test_loading_keeps_the_form(form: str, how: str) -> None:
     assert_same(read(model.w), on_device([3, 1]))
 
 
+@law(
+    st.sampled_from([(form, other) for form in [None, *FORMS] for other in [None, *FORMS]]),
+    needs=NEEDS,
+    examples=9,
+)
+def test_updates_cross_forms(forms: tuple[str | None, str | None]) -> None:
+    """`update` brings the value and metadata of a Variable of any form, and not its form."""
+    target, source = (
+        Holder(w=nnx.Param(on_device([at, 1]), note=at, **{form: True} if form else {}))
+        for at, form in enumerate(forms)
+    )
+    nnx.update(target, nnx.state(source))
+    assert_same([read(target.w), target.w.note], [on_device([1, 1]), 1])
+    assert [getattr(target.w, form) for form in FORMS] == [form == forms[0] for form in FORMS]
+    assert_same(
+        {"holds a ref": isinstance(read_raw(target.w), jax.Ref)}, {"holds a ref": target.w.ref}
+    )
+
+
 @law(small_trees, filters(depth=0), each=FORMS, needs=NEEDS, examples=8)
 def test_conversion_roundtrip(form: str, graph: Node, only: Rule) -> None:
     """`with_vars` converts the selected Variables in a copy, and converting back restores all."""
@@ -117,6 +137,37 @@ def test_bare_references_are_shared_state(through_jit: bool) -> None:
     assert_raises(ValueError, nnx.Param, reference)
 
 
+@law(
+    st.sampled_from(["root", "list", "module"]),
+    flags(),
+    needs=["references in tree mode"],
+    examples=6,
+)
+def test_bare_references_split_in_either_mode(place: str, as_graph: bool) -> None:
+    """A bare reference is one leaf wherever it sits, and only graph mode lets it be held twice."""
+    reference = jax.new_ref(on_device([1, 2]))
+    root = {"root": reference, "list": [reference], "module": Holder(a=reference)}[place]
+    graphdef, flat = nnx.flatten(root, graph=as_graph)
+    assert_same(list(flat.paths), [{"root": (), "list": (0,), "module": ("a",)}[place]])
+    assert_same([x[...] for x in jax.tree.leaves(nnx.unflatten(graphdef, flat))], [reference[...]])
+    with nullcontext() if as_graph else refused(ValueError, "Duplicate"):
+        assert len(nnx.split([root, reference], graph=as_graph)[1]) == 1
+
+
+@law(numbers(), flags(), needs=NEEDS, examples=2)
+def test_references_made_in_a_transform_come_out(value: float, bare: bool) -> None:
+    """A reference that a jitted function adds to a module is there after, shared as inside."""
+
+    def grow(model: Any) -> None:
+        made = jax.new_ref(model.w[...]) if bare else nnx.Param(model.w[...], ref=True)
+        model.a = model.b = made
+
+    model = Holder(w=vector("ref", value))
+    nnx.jit(grow)(model)
+    model.a[...] += 1
+    assert_same([model.b[...], model.w[...]], [on_device([value + 1, 2]), on_device([value, 1])])
+
+
 @law(numbers(), needs=NEEDS, examples=2)
 def test_hijax_variables_pass_through_jax(value: float) -> None:
     """Inside `jax.jit` and `jax.grad` a hijax Variable reads as its value and keeps its type."""
@@ -132,6 +183,7 @@ def test_hijax_variables_pass_through_jax(value: float) -> None:
 @law(
     st.lists(st.tuples(st.sampled_from(FORMS), flags()), max_size=3),
     flags(),
+    pinned=[([(form, on) for on in (True, False, True)], False) for form in FORMS],
     needs=NEEDS,
     examples=15,
 )
@@ -171,6 +223,35 @@ def test_form_is_no_ordinary_metadata(form: str, how: str) -> None:
     attempts[how](False)
     assert_raises(ValueError, attempts[how], True)
     assert getattr(nnx.Param(nnx.with_metadata(on_device, **{form: True})([0, 1])), form)
+
+
+@law(
+    flags(),
+    st.sampled_from([None, False, True]),
+    needs=["nnx.Variable(eager_sharding)"],
+    examples=6,
+)
+def test_an_initialiser_may_choose_eager_sharding(carried: bool, given: bool | None) -> None:
+    """An initialiser's `eager_sharding` holds, and the constructor may only restate it."""
+    value = nnx.with_metadata(on_device, eager_sharding=carried)(0)
+    if given in (None, carried):
+        assert_same(nnx.Param(value, eager_sharding=given).eager_sharding, carried)
+    else:
+        assert_raises(ValueError, nnx.Param, value, eager_sharding=given)
+
+
+@law(
+    st.sampled_from(["value", "type", "metadata", "shape"]),
+    needs=["derivatives of hijax Variables"],
+    examples=4,
+)
+def test_hijax_types_tell_variables_apart(change: str) -> None:
+    """To JAX, hijax Variables have one type exactly if they differ in nothing but their values."""
+    kind = nnx.BatchStat if change == "type" else nnx.Param
+    value = on_device(2 if change == "shape" else [2, 2])
+    other = kind(value, note="b" if change == "metadata" else "a", hijax=True)
+    types = [jax.typeof(vector("hijax", 0)), jax.typeof(other)]
+    assert_same([types[0] == types[1], len(set(types)) == 1], [change == "value"] * 2)
 
 
 @law(numbers(), flags(), needs=["derivatives of hijax Variables"], examples=3)

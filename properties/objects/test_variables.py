@@ -2,6 +2,7 @@
 
 import math
 import operator
+from contextlib import nullcontext
 from typing import Any
 from uuid import uuid4
 
@@ -10,7 +11,7 @@ import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
-from nnx_verify.assertions import assert_raises, assert_same
+from nnx_verify.assertions import assert_raises, assert_same, refused
 from nnx_verify.flax_api import metadata, read, set_metadata, write
 from nnx_verify.models.arrays import noise, on_device
 from nnx_verify.models.objects.mirror import Adapter, Doubled, Holder
@@ -238,6 +239,17 @@ def test_names_and_types_correspond() -> None:
     assert_raises(ValueError, nnx.register_variable_name, name, made)
     nnx.register_variable_name(name, made, overwrite=True)
     assert nnx.variable_type_from_name(name) is made
+
+
+@law(flags(), needs=["nnx.register_variable_name"], examples=2)
+def test_names_register_by_decorator(overwrite: bool) -> None:
+    """As a decorator, `register_variable_name` names a class, and takes a used name if told to."""
+    name = f"Custom{uuid4().hex}"
+    first, second = (type(name, (nnx.Variable,), {}) for _ in range(2))
+    assert nnx.register_variable_name(name)(first) is first
+    with nullcontext() if overwrite else refused(ValueError, "already"):
+        nnx.register_variable_name(name, overwrite=overwrite)(second)
+    assert nnx.variable_type_from_name(name) is (second if overwrite else first)
 
 
 @law(numbers(), examples=2)
