@@ -91,6 +91,7 @@ def test_is_data_and_has_data(spec: Any, kind: str) -> None:
     looped = [wrapped(kind, value)]
     looped.append(looped)
     assert [id(x) for x in nnx.has_data(looped)] == [id(value)]
+    assert Holder(a=nnx.data(looped)).a is looped
 
 
 @law(needs=["nnx.register_data_type"])

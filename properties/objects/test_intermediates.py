@@ -108,7 +108,7 @@ def test_capture_records_method_outputs(nesting: Nesting, as_decorator: bool) ->
     if as_decorator:
         captured = nnx.capture(nnx.Cache, nnx.Intermediate, **options)(lambda m, x: m(x))
     else:
-        captured = nnx.capture(lambda m, x: m(x), nnx.Cache, nnx.Intermediate, **options)
+        captured = nnx.capture(lambda m, x: m(x=x), nnx.Cache, nnx.Intermediate, **options)
     y, outputs, sown = captured(model, on_device(1))
     assert_same(values(sown), nesting.inputs_seen())
     assert_same(values(outputs)[("__call__",)], (y,))

@@ -152,6 +152,14 @@ def test_a_variable_alone_is_a_graph(variable: Var, in_parts: bool) -> None:
     assert_same(outline_of(real), graph.outline(offset=100))
 
 
+@law(flags(), needs=["an array as a root"], examples=2)
+def test_an_array_alone_is_one_leaf(as_graph: bool) -> None:
+    """In either mode an array on its own flattens to itself, at the empty path, and back."""
+    graphdef, flat = nnx.flatten(array := on_device(1), graph=as_graph)
+    assert_same(list(flat), [((), array)])
+    assert nnx.unflatten(graphdef, flat) is array
+
+
 @law(st.sampled_from(["tuple", "list", "dict"]), each=["merge", "update", "pure_dict"], examples=4)
 def test_nested_values_roundtrip(route: str, container: str) -> None:
     """A Variable that holds a container of arrays comes back whole by each route."""

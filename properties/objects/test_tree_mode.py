@@ -98,7 +98,8 @@ def test_every_walk_obeys_the_mode_context(name: str) -> None:
     assert_raises(ValueError, walk, name, real, graph=False)
     with nnx.set_graph_mode(False):
         walk(name, real, graph=True)
-        assert_raises(ValueError, walk, name, real)
+        found = outcome(lambda: walk(name, real))
+    assert_same({"by context": str(found)}, {"by context": "raises ValueError"})
 
 
 @law(st.sampled_from(CYCLE_WALKS), st.integers(2, 4), needs=["tree mode"], examples=6)

@@ -254,6 +254,15 @@ def test_hijax_types_tell_variables_apart(change: str) -> None:
     assert_same([types[0] == types[1], len(set(types)) == 1], [change == "value"] * 2)
 
 
+@law(flags(), needs=["derivatives of hijax Variables"], examples=2)
+def test_hijax_variables_keep_their_form_through_jax(ref: bool) -> None:
+    """A hijax Variable, with a reference or without, comes out of `jax.jit` as it went in."""
+    given = nnx.Param(on_device([0, 1]), hijax=True, ref=ref)
+    returned = jax.jit(lambda variable: variable)(given)
+    assert_same([given.ref, returned.ref, returned.hijax], [ref, ref, True])
+    assert_same(returned[...], given[...])
+
+
 @law(numbers(), flags(), needs=["derivatives of hijax Variables"], examples=3)
 def test_hijax_variables_differentiate(value: float, made_inside: bool) -> None:
     """JAX differentiates through a hijax Variable, given or made inside, as through its value."""

@@ -99,6 +99,7 @@ def test_a_variable_proxies_its_container(items: list[int], wanted: int) -> None
     assert (array.shape, array.dtype, array.ndim) == ((len(items),), np.float32, 1)
     assert nnx.Variable(sorted)(items, reverse=True) == sorted(items, reverse=True)
     assert_same(jax.numpy.asarray(array), on_device(items))
+    assert_raises(AttributeError, delattr, array, "no_such_name")
 
 
 @law(
