@@ -54,8 +54,9 @@ def test_any_base_makes_a_graph_node(base: str, frozen: bool) -> None:
     attributes = {"w": nnx.Param(on_device(1)), "child": Holder(w=nnx.Param(on_device(2))), "n": 3}
     real = type("Own", (getattr(nnx, base),), {"__init__": init})(**attributes)
     assert_same(listing_of(nnx.state(real)), listing_of(nnx.state(Holder(**attributes))))
-    assert type(clone := nnx.clone(real)) is type(real) and isinstance(real, object_type())
-    assert_same(outline_of(vars(clone)["child"]), outline_of(real.child))
+    clone = nnx.clone(real)
+    assert type(clone) is type(real) and isinstance(real, object_type())
+    assert_same(outline_of(clone.child), outline_of(real.child))
     assert clone.n == 3 and clone.w is not real.w
 
 
@@ -72,8 +73,9 @@ def test_class_defaults_are_shadowed(default: Any) -> None:
 def test_objects_are_no_pytrees() -> None:
     """A subclass of `nnx.Object` is one leaf to JAX, needs no marks, and cannot be a pytree."""
     real = type("Own", (nnx.Object,), {})()
+    assert_same({"is a leaf": jax.tree.leaves(real) == [real]}, {"is a leaf": True})
     real.items = [nnx.Param(on_device(1))]
-    assert_same([jax.tree.leaves(real) == [real], len(nnx.state(real))], [True, 1])
+    assert list(nnx.state(real)) == ["items"]
     assert_raises(ValueError, type(nnx.Object), "Own", (nnx.Object,), {}, pytree=True)
 
 
@@ -96,7 +98,10 @@ def made_by(decorate: Any, base: type, **options: bool) -> Any:
 )
 def test_dataclass_options_are_pythons(options: dict[str, bool], module: bool) -> None:
     """Each option of `nnx.dataclass` acts as in `dataclasses.dataclass`, and `repr` is kept."""
-    makers = [nnx.dataclass, partial(dataclasses.dataclass, repr=False)]
+    makers = [
+        nnx.dataclass,
+        partial(dataclasses.dataclass, repr=not has("dataclasses keep their repr")),
+    ]
     base = nnx.Module if module else object
     assert_same(*(made_by(maker, base, **options) for maker in makers))
 
@@ -106,6 +111,7 @@ def test_field_options_are_pythons(mark: str, option: str) -> None:
     """`data` and `static` take a field's options as `dataclasses.field` does, or else a value."""
     options: dict[str, Any] = {option: FIELD_OPTIONS[option], "default": 1}
     fields = getattr(nnx, mark)(**options), dataclasses.field(**options)
-    assert_same(*({name: getattr(x, name) is True for name in FIELD_OPTIONS} for x in fields))
+    got, expected = ({name: getattr(x, name) is True for name in FIELD_OPTIONS} for x in fields)
+    assert_same(got, expected)
     assert_raises(TypeError, getattr(nnx, mark), 1, **options)
     assert_raises(ValueError, getattr(nnx, mark), metadata={"static": True})

@@ -1,6 +1,7 @@
 """`nnx.List`, `nnx.Dict` and `Sequential` behave like a list, a dict and function composition."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import jax
@@ -130,3 +131,23 @@ def test_sequential_forwards_keywords(forms: list[int]) -> None:
     assert list(sequential) == [layers[form][0] for form in forms]
     with refused(TypeError, "multiple values"):
         nnx.Sequential(lambda x: {"x": x, "gain": 0}, layers[1][0])(0, gain=10)
+
+
+SIGNATURES: list[Callable[..., Any]] = [
+    lambda a, b, c: [a, b, c],
+    lambda a, /, b, c: [a, b, c],
+    lambda a, b, *, c: [a, b, c],
+    lambda a, b, c, **rest: [a, b, c, *rest],
+]
+
+
+@law(
+    st.sampled_from(list(product(range(len(SIGNATURES)), [1, 2]))),
+    needs=["Sequential forwards keywords"],
+    examples=8,
+)
+def test_sequential_prefers_positions_to_keywords(call: tuple[int, int]) -> None:
+    """A layer gets its leading arguments by position, and just the others from the keywords."""
+    form, count = call
+    got = nnx.Sequential(SIGNATURES[form])(*range(count), a="a", b="b", c="c")
+    assert_same(got, [*range(count), *"abc"[count:]])

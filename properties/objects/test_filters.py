@@ -1,5 +1,7 @@
 """Filters partition the state."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from flax import nnx
@@ -74,10 +76,16 @@ def test_flat_states_filter_split_and_merge(graph: Node, rules: list[Rule]) -> N
 def test_catch_all_must_come_last(rule: Rule, rest: str, before: int) -> None:
     """`...` or `True` before another filter is refused; repeated at the end, it selects nothing."""
     real, rules = Node().build(), [rule.build()] * before + [Rule(rest).build()]
-    assert_raises(ValueError, nnx.state, real, *rules, rule.build())
-    assert_raises(ValueError, nnx.filterlib.filters_to_predicates, (*rules, rule.build()))
-    assert len(nnx.state(real, *rules, ...)) == before + 2
-    assert len(nnx.filterlib.filters_to_predicates((*rules, ...))) == before + 2
+    uses: list[Callable[..., Any]] = [
+        partial(nnx.state, real),
+        partial(state_function("split_state"), nnx.state(real)),
+        lambda *built: nnx.split(real, *built)[1:],
+        lambda *built: nnx.filterlib.filters_to_predicates(built),
+    ]
+    for use in uses:
+        for later in (rule.build(), False):
+            assert_raises(ValueError, use, *rules, later)
+        assert len(use(*rules, ...)) == len(use(*rules, True)) == before + 2
 
 
 @law(filters(), filters(), examples=60)

@@ -21,6 +21,7 @@ from nnx_verify.plugin.declarations import law
 from nnx_verify.reference import graphs as reference
 from nnx_verify.reference.graphs import Box, Cell, has_identity, nodes
 from nnx_verify.strategies.objects import filters, graphs, modes
+from nnx_verify.strategies.scalars import flags
 
 SHARED = Node({"a": Node({"a": Var("BatchStat")}), "b": Same(1), "c": Same()})
 
@@ -101,6 +102,14 @@ def test_map_builds_a_changed_copy(as_graph: bool, graph: Node) -> None:
     real = graph.build()
     assert_same(outline_of(nnx.map(add, real, graph=as_graph)), graph.outline(offset=100))
     assert_same(outline_of(real), graph.outline())
+
+
+@law(flags(), flags(), needs=["nnx.map(recreate_variables)"], examples=4)
+def test_map_wraps_raw_results_unless_told_not_to(as_graph: bool, recreate: bool) -> None:
+    """A raw value that `map` gets for a Variable goes into a new one, or else takes its place."""
+    real = Node({"a": Var()}).build()
+    mapped = nnx.map(lambda _, x: read_raw(x), real, graph=as_graph, recreate_variables=recreate)
+    assert_same(outline_of(mapped), outline_of(real if recreate else Holder(a=read_raw(real.a))))
 
 
 @law(each=modes(cycles=False), needs=["nnx.recursive_map"])

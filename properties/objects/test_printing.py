@@ -43,7 +43,7 @@ def view_info_of(hook: Any) -> list[str]:
     examples=6,
 )
 def test_view_info_quotes_the_docstring(lengths: list[int], returns: bool) -> None:
-    """`view_info` gives each parameter of a hook with its own description, or else the signature."""
+    """`view_info` gives each parameter of a hook with its description, or else the signature."""
 
     def hook(self: Any, loud: bool, level: int = 1, **kwargs: Any) -> None:
         pass

@@ -132,6 +132,14 @@ def test_update_writes_in_place(graph: Node, rule: Rule, raw: bool) -> None:
     assert all(follow(real, path) is old for path, old in zip(paths, before, strict=True))
 
 
+@law(st.sampled_from(["float32", "int32"]), raw_or_not, examples=4)
+def test_update_stores_what_it_is_given(dtype: str, raw: bool) -> None:
+    """`update` gives a Variable the new value as it is, in its own shape and dtype."""
+    real, value = Holder(w=nnx.Param(on_device([1, 2]))), on_device(3, dtype)
+    nnx.update(real, {"w": value} if raw else nnx.state(Holder(w=nnx.Param(value))))
+    assert_same(read_raw(real.w), value)
+
+
 @law(graphs(), needs=["array attributes"], examples=30)
 def test_update_replaces_bare_arrays(graph: Node) -> None:
     """`update` replaces bare arrays too, unless it refuses because their container is immutable."""

@@ -122,7 +122,7 @@ def test_mode_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
 
     def descend(expected: bool, rest: list[bool]) -> None:
         if rest and as_decorator:
-            nnx.set_graph_mode(rest[0])(descend)(rest[0], rest[1:])
+            nnx.set_graph_mode(rest[0])(descend)(rest[0], rest=rest[1:])
         elif rest:
             with nnx.set_graph_mode(rest[0]):
                 descend(rest[0], rest[1:])
@@ -138,11 +138,11 @@ def test_mode_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
     examples=8,
 )
 def test_update_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
-    """`set_graph_updates` holds inside its block or function, and the outer choice returns after."""
+    """`set_graph_updates` holds inside its block or function, and the outer choice after it."""
 
     def descend(expected: bool, rest: list[bool]) -> None:
         if rest and as_decorator:
-            nnx.set_graph_updates(rest[0])(descend)(rest[0], rest[1:])
+            nnx.set_graph_updates(rest[0])(descend)(rest[0], rest=rest[1:])
         elif rest:
             with nnx.set_graph_updates(rest[0]):
                 descend(rest[0], rest[1:])

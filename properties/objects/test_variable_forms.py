@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import jax
+import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
@@ -91,6 +92,18 @@ def test_updates_cross_forms(forms: tuple[str | None, str | None]) -> None:
     )
 
 
+@law(st.sampled_from(["array", "reference", "numpy"]), needs=NEEDS, examples=3)
+def test_raw_updates_write_into_the_reference(source: str) -> None:
+    """`update` with a raw value writes it into a Variable's reference, which stays the same."""
+    model, value = Holder(w=vector("ref", 0)), on_device([3, 4])
+    reference = read_raw(model.w)
+    nnx.update(
+        model, {"w": {"reference": jax.new_ref, "numpy": np.asarray}.get(source, on_device)(value)}
+    )
+    assert_same(read(model.w), value)
+    assert_same({"same ref": read_raw(model.w) is reference}, {"same ref": True})
+
+
 @law(small_trees, filters(depth=0), each=FORMS, needs=NEEDS, examples=8)
 def test_conversion_roundtrip(form: str, graph: Node, only: Rule) -> None:
     """`with_vars` converts the selected Variables in a copy, and converting back restores all."""
@@ -175,6 +188,7 @@ def test_hijax_variables_pass_through_jax(value: float) -> None:
     def square(variable: Any) -> Any:
         assert isinstance(variable, nnx.Param) and not isinstance(variable, nnx.BatchStat)
         assert (variable.note, variable.hijax, variable.ref) == ("a", True, False)
+        assert variable.type is nnx.Param
         return (variable[...] * (variable + 0)).sum()
 
     assert jax.jit(square)(vector("hijax", value)) == value**2 + 1
@@ -192,7 +206,7 @@ def test_defaults_nest(choices: list[tuple[str, bool]], as_decorator: bool) -> N
 
     def descend(expected: dict[str, bool], rest: list[tuple[str, bool]]) -> None:
         if rest and as_decorator:
-            nnx.var_defaults(**dict(rest[:1]))(descend)(expected | dict(rest[:1]), rest[1:])
+            nnx.var_defaults(**dict(rest[:1]))(descend)(expected | dict(rest[:1]), rest=rest[1:])
         elif rest:
             with nnx.var_defaults(**dict(rest[:1])):
                 descend(expected | dict(rest[:1]), rest[1:])

@@ -1,5 +1,6 @@
 """A Variable stands in for its value, and carries metadata."""
 
+import builtins
 import math
 import operator
 from contextlib import nullcontext
@@ -99,7 +100,12 @@ def test_a_variable_proxies_its_container(items: list[int], wanted: int) -> None
     assert (array.shape, array.dtype, array.ndim) == ((len(items),), np.float32, 1)
     assert nnx.Variable(sorted)(items, reverse=True) == sorted(items, reverse=True)
     assert_same(jax.numpy.asarray(array), on_device(items))
-    assert_raises(AttributeError, delattr, array, "no_such_name")
+
+
+@law(each=["getattr", "delattr"], examples=1)
+def test_missing_attributes_are_attribute_errors(function: str) -> None:
+    """Reading or deleting an attribute that a Variable lacks raises AttributeError."""
+    assert_raises(AttributeError, getattr(builtins, function), nnx.Param(0), "absent")
 
 
 @law(
