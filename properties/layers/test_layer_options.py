@@ -27,6 +27,7 @@ from nnx_verify.strategies.rows import Row
 PRODUCTS = ("dot_general", "conv_general_dilated")
 # WeightNorm never calls its hook, which `hooks_are_used` reports.
 PROMOTING = [name for name in taking("promote_dtype") if name != "WeightNorm"]
+NORMS = [name for name in PROMOTING if name.endswith("Norm")]
 
 
 def route_rows(names: Iterable[str], strategy: Any = st.sampled_from) -> dict[str, Row]:
@@ -78,6 +79,13 @@ def test_dtype_reaches_every_promotion(case: LayerCase) -> None:
     hooks = [name for name in TABLE[case.name].fittings.split() if name.endswith("promote_dtype")]
     traced(in_bfloat16(case).asking(**dict.fromkeys(hooks, promote)))
     assert_same({"dtypes": asked}, {"dtypes": {"bfloat16"}})
+
+
+@law(each=route_rows(NORMS), needs=["nnx.LayerNorm(promote_dtype)"])
+def test_norm_gives_its_dtype_however_it_promotes(case: LayerCase) -> None:
+    """A norm's `dtype` is that of its result, even if its `promote_dtype` leaves the input wide."""
+    _, result = traced(in_bfloat16(case).but(promote_dtype=lambda arrays, **_: arrays))
+    assert_same({"dtype": result["output"].dtype.name}, {"dtype": "bfloat16"})
 
 
 @law(each=route_rows(taking("precision")))

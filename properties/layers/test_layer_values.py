@@ -17,7 +17,7 @@ from nnx_verify.models.layers.oracle import expected_of, output_dtype_of, weight
 from nnx_verify.models.layers.running import computed, run, traced
 from nnx_verify.models.layers.twins import twin_output
 from nnx_verify.plugin.declarations import law
-from nnx_verify.properties.layers.rows import example_rows, rows
+from nnx_verify.properties.layers.rows import example_rows, rows, taking
 from nnx_verify.strategies.layers.attention import compilable
 from nnx_verify.strategies.layers.cases import cases_from
 from nnx_verify.strategies.layers.table import TABLE
@@ -30,6 +30,15 @@ def fixed(name: str, x: NoiseArray, **options: Any) -> Row:
     return Row(st.just(case), needs=[f"nnx.{name}"])
 
 
+def all_narrow(name: str) -> Row:
+    """Parameters and inputs in bfloat16, and no `dtype` to decide the output's."""
+    case = EXAMPLES[name].but(param_dtype="bfloat16")
+    inputs = jax.tree.map(
+        lambda x: replace(x, dtype="bfloat16") if isinstance(x, NoiseArray) else x, case.inputs
+    )
+    return Row(st.just(replace(case, inputs=inputs)), needs=[f"nnx.{name}"])
+
+
 # Corners that the few examples of the default profile would seldom reach.
 CORNERS = {
     "circular-ConvTranspose": Row(cases_from(circular_conv_transpose), examples=6),
@@ -39,12 +48,19 @@ CORNERS = {
         for name in ("BatchNorm", "LayerNorm", "GroupNorm", "InstanceNorm")
     },
 }
+CUBE = NoiseArray((4, 4, 4))
 NARROW_LINEAR = PLAIN_LINEAR.but(param_dtype="bfloat16", use_bias=False)
 TYPE_CORNERS = {
+    **{f"narrow-{name}": all_narrow(name) for name in taking("_init")},
     "integer-RMSNorm": fixed("RMSNorm", NoiseArray((2, 4), "int32"), use_scale=False),
     "integer-Embed": fixed("Embed", NoiseArray((2,), "int32", scale=0.0), param_dtype="int32"),
     "wide-scale-WeightNorm": fixed(
         "WeightNorm", NoiseArray((2, 4), "bfloat16"), layer_instance=NARROW_LINEAR
+    ),
+    # With as many heads as keys and features, no shape tells one axis from another.
+    "cubic-dot_product_attention_weights": Row(
+        st.just(LayerCase("dot_product_attention_weights", {}, (CUBE, NoiseArray((4, 2, 4))))),
+        needs=["nnx.MultiHeadAttention(num_kv_heads)"],
     ),
     "keyless-Bidirectional": Row(
         st.just(EXAMPLES["Bidirectional"].but(rngs=False)), needs=["layers that keep a stream"]

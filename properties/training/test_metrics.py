@@ -188,6 +188,13 @@ def test_mismatched_labels_are_refused(threshold: float | None) -> None:
             metric.update(logits=logits, labels=wrong)
 
 
+@law(each=["Average", "Accuracy", "Welford"])
+def test_a_misspelt_option_is_refused(kind: str) -> None:
+    """A metric's constructor refuses a keyword that it does not know, and does not drop it."""
+    with refused(TypeError, "misspelt"):
+        getattr(nnx.metrics, kind)(misspelt=0.5)
+
+
 @law(needs=[THRESHOLDS])
 def test_threshold_must_be_a_number() -> None:
     """Accuracy refuses a threshold that is text, as an argument name in its place would be."""

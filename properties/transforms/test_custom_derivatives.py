@@ -144,6 +144,29 @@ def test_cotangents_of_updates_reach_the_rule(style: Style, catch_all: bool) -> 
         assert_close(jax.grad(loss)(concrete(1)), 10.0)
 
 
+@law(styles(transform="custom_vjp"), examples=6)
+def test_attributes_of_the_rules_do_not_matter(style: Style) -> None:
+    """The forward and the backward rule are called themselves, whatever attributes they have."""
+    calls = []
+
+    def rule(name: str, result: Any) -> Any:
+        def noting(*_: Any) -> Any:
+            calls.append(name)
+            return result
+
+        return noting
+
+    x = concrete(1)
+    rules = {"fwd": rule("forward", (x, None)), "bwd": rule("backward", (x,))}
+    vars(rules["fwd"]).update(fwd=rule("an attribute", (x, None)))
+    vars(rules["bwd"]).update(bwd=rule("an attribute", (x,)))
+    with style.defaults():
+        ruled = style.apply(nnx.custom_vjp, lambda x: x)
+        ruled.defvjp(**rules)
+        jax.grad(ruled)(x)
+    assert_same(calls, ["forward", "backward"])
+
+
 FAULTS = ["no rule", *["module as a constant"] * has("refusal of modules as constants")]
 
 

@@ -200,6 +200,23 @@ def test_jit_decorates_methods(style: Style) -> None:
     assert_same(got, [accumulate(plain, x), accumulate(plain, x)])
 
 
+@law(styles(transform="jit_partial", modes=["tree"]), examples=2, needs=["nnx.jit_partial"])
+def test_jit_partial_serves_as_a_method(style: Style) -> None:
+    """In a class, a `jit_partial` gets the instance after the arguments that were bound to it."""
+
+    def relabel(bound: Any, instance: Any) -> Any:
+        return ModuleWith(label=instance.label)
+
+    with style.defaults():
+
+        class Labelled(ModuleWith):
+            copy = nnx.jit_partial(relabel, counter(), **style.keywords)
+
+        model = Labelled(label="own")
+        got = traced(lambda: [model.copy(), Labelled.copy(model)])
+    assert_same([each.label for each in got], ["own", "own"])
+
+
 @law(
     transforms(among=[*JITS, "cached_partial"]),
     st.lists(st.sampled_from(["call", "write"]), min_size=2, max_size=5).map(tuple),

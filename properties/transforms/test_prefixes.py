@@ -130,6 +130,21 @@ def test_a_prefix_covers_all_that_is_below_it(transform: Transform) -> None:
         assert_same(program(one), program((one, one)))
 
 
+@law(transforms(among=["vmap", "pmap"], modes=["graph"]), examples=2, needs=["nnx.prefix"])
+def test_an_alias_passed_by_name_is_on_axis_zero(transform: Transform) -> None:
+    """Keyword arguments are mapped on axis 0, so only that suits a Variable that they share."""
+
+    def call(axis: int) -> Any:
+        a = ModuleWith(held=square(transform.name))
+        mapped = with_prefixes(transform, lambda a, b: a.held is b.held, (axis,), 0)
+        return mapped(a, b=ModuleWith(held=a.held))
+
+    with transform.style.defaults():
+        assert np.all(call(0))
+        with refused(ValueError, r"(?i)aliasing"):
+            call(1)
+
+
 @law(styles(modes=GRAPH_MODES), st.booleans(), examples=4, needs=["nnx.prefix"])
 def test_filters_that_disagree_on_an_alias_are_refused(style: Style, agree: bool) -> None:
     """Two arguments may share a Variable just when their filters give it the same axis."""

@@ -27,6 +27,7 @@ from nnx_verify.strategies.transforms import (
     count_transforms,
     modes_of,
     one_of,
+    styles,
     transforms,
 )
 
@@ -73,6 +74,21 @@ def test_returning_an_argument_needs_updates(transform: Transform, returns: str)
     """Without graph updates, returning a Variable that came in as an argument is an error."""
     with refused(ValueError, ALIASING):
         TransformedCall(transform, Program(returns=returns)).transformed()
+    by_name = replace(transform, style=replace(transform.style, named=True))
+    with by_name.style.defaults(), refused(ValueError, ALIASING):
+        Program().effects_of(by_name.around(lambda a, b, x: b))
+
+
+@law(
+    styles(transform="scan", modes=WITHOUT_UPDATES),
+    examples=4,
+    needs=["nnx.scan without updates"],
+)
+def test_stacking_an_argument_needs_updates(style: Style) -> None:
+    """Without graph updates, `scan` refuses to stack a Variable that it carries or slices."""
+    for step in (lambda carry, x: (carry, carry), lambda carry, x: (carry, x)):
+        with style.defaults(), refused(ValueError, ALIASING):
+            style.apply(nnx.scan, step)(*Program().arguments()[:2])
 
 
 @law(
@@ -273,6 +289,15 @@ def test_cached_partial_refuses_structure_changes(change: str) -> None:
     """`cached_partial` raises if its function leaves a cached argument restructured."""
     with refused(ValueError, "cached_partial was mutated"):
         traced(TransformedCall(Transform("cached_partial"), Program(edits=(change,))).transformed)
+
+
+@law(st.sampled_from(["add variable", "change static"]), needs=["nnx.shard_map"], examples=2)
+def test_cached_shard_map_refuses_structure_changes(change: str) -> None:
+    """`cached_partial` guards the structure of its arguments around `shard_map` as around `jit`."""
+    program = Program(edits=(change,))
+    mapped = Transform("shard_map").around(program.function())
+    with refused(ValueError, "cached_partial was mutated"):
+        traced(lambda: program.effects_of(lambda a, b, x: nnx.cached_partial(mapped, a, b)(x)))
 
 
 @law(st.sampled_from(["change metadata", "add metadata"]), needs=["nnx.jit_partial"], examples=2)

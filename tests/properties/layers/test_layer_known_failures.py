@@ -18,7 +18,7 @@ def test_no_rows_pinned_case_is_anothers(checks):
         for symptom in check.law.symptoms if check.law.subject else ():
             case = symptom.smallest_case(check.law.subject)
             layer = case["case"].name if isinstance(case.get("case"), LayerCase) else case["name"]
-            assert layer == check.law.subject, check.id
+            assert layer == check.law.subject.rpartition("-")[2], check.id
 
 
 NORM = "layer_values.equals_definition[{}]@norm-downcasts-before-statistics"

@@ -72,6 +72,7 @@ IN_CALL = [
         output(lambda y: y.astype("float32")),
         "dtype.*got: +float32",
     ),
+    (values.test_zero_is_normalised_to_zero, "RMSNorm", output(lambda y: y / y), "got: +nan"),
     (modes.test_last_word_decides_the_mode, "Dropout", ignoring("deterministic"), "at active"),
     (sequences.test_padding_is_hidden, "BatchNorm", ignoring("mask"), "value.* differs at output"),
 ]
@@ -107,6 +108,13 @@ IN_INIT = [
         keeping_its_initialiser,
         "other initialisers",
     ),
+    (
+        construction.test_cells_warn_of_deprecated_options,
+        "GRUCell",
+        ignoring("keep_rngs"),
+        "at warned of",
+    ),
+    (options.test_dtype_reaches_every_promotion, "InstanceNorm", ignoring("dtype"), "at dtypes"),
     (options.test_hooks_are_used, "Einsum", ignoring("einsum_op"), "kept from einsum_op"),
     (options.test_precision_reaches_every_product, "Conv", ignoring("precision"), "at precision"),
 ]
@@ -165,3 +173,8 @@ def test_a_layer_that_breaks_a_law_of_any_module_fails(plant, assert_rejects):
         assert_rejects(as_module.test_obeys_the_laws_of_any_module, "negative_slope", "PReLU", case)
     finally:
         as_module.specimen_of.cache_clear()
+
+
+def test_the_excuse_for_a_wide_batch_norm_hides_no_other_dtype(plant, assert_rejects):
+    plant("BatchNorm", "__call__", output(lambda y: y.astype("float16")))
+    assert_rejects(values.test_output_types, "got: +float16", "narrow-BatchNorm")

@@ -24,6 +24,16 @@ def test_an_optimizer_that_forgets_its_state_fails(monkeypatch, assert_rejects):
 def test_a_train_state_that_stands_still_fails(monkeypatch, assert_rejects):
     monkeypatch.setattr(nnx.TrainState, "apply_gradients", lambda self, grads, **_: self)
     assert_rejects(test_train_state.test_equals_optax, r"differs at \S*p\d")
+    assert_rejects(test_train_state.test_is_a_pytree_of_its_arrays, r"differs at \S*p\d")
+
+
+@pytest.mark.skipif(not has(test_metrics.MASKS), reason="this Flax has no masks")
+def test_a_mask_that_only_selects_fails(monkeypatch, assert_rejects):
+    update = nnx.metrics.Average.update
+    monkeypatch.setattr(
+        nnx.metrics.Average, "update", lambda self, mask, **given: update(self, mask > 0, **given)
+    )
+    assert_rejects(test_metrics.test_a_mask_multiplies_the_values, "value differs")
 
 
 def test_an_average_of_batch_means_fails(monkeypatch, assert_rejects):

@@ -6,9 +6,11 @@ from flax import nnx
 
 from nnx_verify.models.transforms import options as table
 from nnx_verify.properties.transforms import test_axis_metadata as axis_metadata
+from nnx_verify.properties.transforms import test_custom_derivatives as custom
 from nnx_verify.properties.transforms import test_derivatives as derivatives
 from nnx_verify.properties.transforms import test_jit_arguments as jit_arguments
 from nnx_verify.properties.transforms import test_mapped_axes as mapped_axes
+from nnx_verify.properties.transforms import test_prefixes as prefixes
 from nnx_verify.properties.transforms import test_transform_effects as effects
 from nnx_verify.properties.transforms import test_transform_options as options
 from nnx_verify.properties.transforms import test_transform_refusals as refusals
@@ -37,6 +39,10 @@ def on_copies(real):
 
 def untransformed(real):
     return lambda f, **_: f
+
+
+def misreading_a_lone_axis(real):
+    return lambda f, in_axes, **keywords: real(f, in_axes=in_axes or 1, **keywords)
 
 
 def ignoring(option):
@@ -81,6 +87,14 @@ def doubled_aux(args, result):
     return *result[:2], jax.tree.map(lambda x: 2 * x, result[2])
 
 
+def ignoring_rules(real):
+    def wrong(f, **keywords):
+        f.defvjp = lambda **rules: None
+        return f
+
+    return wrong
+
+
 def crashing(real):
     def wrong(f, **keywords):
         raise ValueError("bound method, in the words of a refusal")
@@ -101,6 +115,22 @@ FAULTS = {
     "wrong order": (
         *(mapped_axes.test_scan_stacks_layers_by_default, "", "scan", ignoring("reverse")),
         r"differs at 1\b.*also at 2",
+    ),
+    "no bound on positions": (
+        *(jit_arguments.test_static_positions_must_exist, "", "jit", ignoring("static_argnums")),
+        "expected: a refusal",
+    ),
+    "carry that is sliced too": (
+        *(prefixes.test_a_carried_variable_has_no_other_axis, "", "scan", untransformed),
+        "expected: a refusal",
+    ),
+    "captured result": (
+        *(refusals.test_other_results_may_not_be_captured_either, "", "scan", untransformed),
+        "expected: a refusal",
+    ),
+    "lone prefix": (
+        *(prefixes.test_a_prefix_covers_all_that_is_below_it, "", "vmap", misreading_a_lone_axis),
+        "transpose|length differs",
     ),
     "wrong gradient": (
         *(derivatives.test_gradient_equals_the_hand_derivative, "grad", "grad", doubling),
@@ -138,6 +168,11 @@ SECOND_FAULTS = {
         *("vjp", "vjp", afterwards(doubled_aux)),
         'transform="vjp", case=(Style("graph"), Product()), aux="module"',
         r"at held\s+expected: 52.5\s+got: +105",
+    ),
+    "attribute-f-replaces-callable, in a rule": (
+        *(custom.test_attributes_of_the_rules_do_not_matter, "", "custom_vjp", ignoring_rules),
+        "style=Style()",
+        r"got: +\[\]",
     ),
     "attribute-f-replaces-callable": (
         *(callables.test_attributes_of_the_function_do_not_matter, "", "vmap"),

@@ -52,14 +52,14 @@ def source(form: Any, stream: str, seed: int, others: int) -> Any:
 
 
 def logging_layer(name: str, rngs: Any, log: KeyLog) -> Any:
-    case = EXAMPLES[name]
+    case, chosen = EXAMPLES[name], {} if rngs is True else {"rngs": rngs or False}
     if name == "Dropout":
         return case.but(rngs=rngs, rng_collection="noise").build()
     if name == "RNN":
         cell = EXAMPLES["SimpleCell"].but(carry_init=log.stop)
-        return case.but(cell=cell, rngs=rngs or False).build()
+        return case.but(cell=cell, **chosen).build()
     if name == "Bidirectional":
-        return case.but(forward_rnn=log.rnn, backward_rnn=log.rnn, rngs=rngs or False).build()
+        return case.but(forward_rnn=log.rnn, backward_rnn=log.rnn, **chosen).build()
     if name == "MultiHeadAttention":
         case = case.but(dropout_rate=0.5, deterministic=False, attention_fn=log.attention_fn)
         return (case if rngs else case.but(keep_rngs=False)).build(rngs)
