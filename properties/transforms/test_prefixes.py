@@ -130,7 +130,11 @@ def test_a_prefix_covers_all_that_is_below_it(transform: Transform) -> None:
         assert_same(program(one), program((one, one)))
 
 
-@law(transforms(among=["vmap", "pmap"], modes=["graph"]), examples=2, needs=["nnx.prefix"])
+@law(
+    transforms(among=["vmap", "pmap"], modes=["graph"]),
+    examples=2,
+    needs=["config.nnx_graph_updates"],
+)
 def test_an_alias_passed_by_name_is_on_axis_zero(transform: Transform) -> None:
     """Keyword arguments are mapped on axis 0, so only that suits a Variable that they share."""
 

@@ -17,7 +17,8 @@ def test_no_rows_pinned_case_is_anothers(checks):
     for check in pinned:
         for symptom in check.law.symptoms if check.law.subject else ():
             case = symptom.smallest_case(check.law.subject)
-            layer = case["case"].name if isinstance(case.get("case"), LayerCase) else case["name"]
+            layers = [x.name for x in jax.tree.leaves(case) if isinstance(x, LayerCase)]
+            (layer,) = layers or [case["name"]]
             assert layer == check.law.subject.rpartition("-")[2], check.id
 
 
