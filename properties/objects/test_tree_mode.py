@@ -1,6 +1,8 @@
 """Tree mode equals graph mode where nothing is shared, and refuses the rest."""
 
+import pickle
 from contextlib import nullcontext
+from copy import deepcopy
 from itertools import product
 from typing import Any
 
@@ -16,7 +18,7 @@ from nnx_verify.models.objects.graphs import Node, Same, Var
 from nnx_verify.models.objects.mirror import Holder, listing_of, outline_of
 from nnx_verify.plugin.declarations import law, observation
 from nnx_verify.reference.graphs import partition
-from nnx_verify.strategies.objects import KINDS, filters, trees, variables
+from nnx_verify.strategies.objects import KINDS, filters, graphs, trees, variables
 from nnx_verify.strategies.scalars import flags
 
 TIED = Node({"a": Var(), "b": Same()})
@@ -41,6 +43,17 @@ def test_copies_equal_graph_mode(graph: Node) -> None:
     graphdef, state = nnx.split(real, graph=False)
     for copied in (nnx.clone(real, graph=False), nnx.merge(graphdef, to_pure_dict(state))):
         assert_same(outline_of([real, copied]), outline_of([graph.build(), graph.build()]))
+
+
+@law(graphs(cycles=False, depth=1), pinned=NO_TREES, needs=["tree mode"], examples=4)
+def test_pythons_protocols_take_graphs_in_tree_mode(graph: Node) -> None:
+    """`deepcopy`, `pickle` and `repr` have no mode to choose, and take any graph in tree mode."""
+    real = graph.build()
+    printed = repr(real)
+    with graph_mode(False):
+        copies = [deepcopy(real), pickle.loads(pickle.dumps(real))]
+        assert repr(real) == printed
+    assert_same([outline_of(copy) for copy in copies], [graph.outline()] * 2)
 
 
 def walk(name: str, real: Any, **mode: bool) -> None:
@@ -153,5 +166,7 @@ def test_update_contexts_nest(choices: list[bool], as_decorator: bool) -> None:
         assert_same({"gives a copy": copies}, {"gives a copy": [not expected] * 2})
         with refused(NotImplementedError, "graph_updates") if expected else nullcontext():
             nnx.with_rngs(TIED.build())
+        with nullcontext() if expected else refused(ValueError, "graph_updates"):
+            nnx.cached_partial(id, TIED.build())
 
     descend(True, choices)

@@ -85,7 +85,7 @@ def test_conversions_equal_the_values(value: float, whole: int) -> None:
     assert (~nnx.Variable(whole), operator.index(nnx.Variable(whole))) == (~whole, whole)
 
 
-@law(numbers(), examples=8)
+@law(numbers(), pinned=[1.375], examples=8)
 def test_round_needs_no_digits(value: float) -> None:
     """`round` without a number of digits gives the integer that it gives for the value."""
     assert_same(repr(round(nnx.Variable(value))), repr(round(value)))
