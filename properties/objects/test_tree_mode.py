@@ -25,6 +25,8 @@ TIED = Node({"a": Var(), "b": Same()})
 NO_TREES = [TIED, Node({"a": Node(kind="opaque")})]
 WALKS = ["split", "state", "graphdef", "clone", "flatten", "iter_graph", "iter_modules"]
 WALKS += ["recursive_map", "view", "view_info", "reseed", "set_attributes", "backup_keys"]
+ROOT_WALKS = [*WALKS, "iter_children", "iter_module_children", "apply", "unpack", "map"]
+ROOT_WALKS += ["with_attributes"]
 CYCLE_WALKS = ["iter_graph", "recursive_map"]
 
 
@@ -57,8 +59,8 @@ def test_pythons_protocols_take_graphs_in_tree_mode(graph: Node) -> None:
 
 
 def walk(name: str, real: Any, **mode: bool) -> None:
-    if name == "recursive_map":
-        nnx.recursive_map(lambda _, node: node, real, **mode)
+    if name in ("map", "recursive_map"):
+        getattr(nnx, name)(lambda _, node: node, real, **mode)
     elif name == "set_attributes":
         real.set_attributes(**mode)
     elif name == "apply":
@@ -100,9 +102,9 @@ def test_splits_take_the_mode_asked_for(name: str, setting: tuple[Any, bool, boo
 
 
 @law(
-    st.sampled_from([*WALKS, "iter_children", "iter_module_children", "apply"]),
+    st.sampled_from(ROOT_WALKS),
     needs=["nnx.iter_module_children"],
-    examples=len(WALKS) + 3,
+    examples=len(ROOT_WALKS),
 )
 def test_every_walk_obeys_the_mode_context(name: str) -> None:
     """An opaque module is refused in `set_graph_mode(False)`, unless a keyword asks for a graph."""
