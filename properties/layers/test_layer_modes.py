@@ -76,6 +76,18 @@ def test_last_word_decides_the_mode(
         assert_same({"active": abstractly(is_active)}, {"active": last == (flag == "update_stats")})
 
 
+@law(st.booleans(), each=["Dropout", "BatchNorm", "MultiHeadAttention"], needs=["nnx.view"])
+def test_a_view_overrules_the_constructor(name: str, frozen: bool) -> None:
+    """A view freezes a layer that was built active, and the reverse, and leaves the original."""
+    case, flag, _, viewed = SWITCHES[name]
+
+    def active() -> list[bool]:
+        layer = case.but(**{flag: not frozen}).build()
+        return [changes_state(each, case.call) for each in (view(layer, **{viewed: frozen}), layer)]
+
+    assert_same({"active": abstractly(active)}, {"active": [not frozen, frozen]})
+
+
 @law(st.booleans(), FLAGS if has("nnx.view") else st.none(), FLAGS, examples=8)
 def test_last_word_decides_decoding(built: bool, viewed: bool | None, called: bool | None) -> None:
     """Attention fills its cache if the call, or else the view or constructor, says `decode`."""

@@ -42,6 +42,9 @@ def all_narrow(name: str) -> Row:
 # Corners that the few examples of the default profile would seldom reach.
 CORNERS = {
     "circular-ConvTranspose": Row(cases_from(circular_conv_transpose), examples=6),
+    "sowing-MultiHeadAttention": Row(
+        st.just(EXAMPLES["MultiHeadAttention"].called_with(sow_weights=True))
+    ),
     "complex-LayerNorm": fixed("LayerNorm", NoiseArray((2, 4), "complex64")),
     **{
         f"stable-{name}": fixed(name, NoiseArray((2, 3, 4), mean=1000.0), use_fast_variance=False)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jax.experimental import checkify
 
 from nnx_verify.assertions import assert_same
-from nnx_verify.flax_api import read, write
+from nnx_verify.flax_api import read, read_raw, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.calls import TransformedCall
 from nnx_verify.models.transforms.counters import accumulate, counter
@@ -28,6 +28,20 @@ def test_eval_shape_outlines_the_result(call: TransformedCall) -> None:
     assert_same(outline(got["out"]), outline(call.plain()["out"]))
     assert all(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in values(got["out"]).values())
     assert_alike((got["a"], got["b"]), call.program.arguments(on_host)[:2])
+
+
+@law(styles(transform="eval_shape"), examples=6)
+def test_eval_shape_outlines_any_value(style: Style) -> None:
+    """A Variable that holds a number or a pytree is outlined as JAX outlines that value."""
+    held = {"number": 1.5, "pair": (on_host([1, 2]), {"rest": on_host(3)})}
+
+    def build() -> Any:
+        return ModuleWith(**{name: nnx.Param(value) for name, value in held.items()})
+
+    with style.defaults():
+        model = nnx.eval_shape(build, **style.keywords)
+    got = {name: read_raw(getattr(model, name)) for name in held}
+    assert_same(str(got), str(jax.eval_shape(lambda: held)))
 
 
 @law(transformed_calls(among=["make_jaxpr"]), examples=12, needs=["nnx.make_jaxpr"])

@@ -61,7 +61,7 @@ def test_the_mapped_name_is_removed_inside_and_added_outside(
     """Inside, a Variable lacks the name of the mapped axis; outside, old and new ones have it."""
     own, seen = ("rows", "cols"), []
 
-    def f(model: Any) -> Any:
+    def f(model: Any, unnamed: Any) -> Any:
         seen.append(names_of(model.held))
         if writes:
             write(model.held, 2 * read(model.held))
@@ -69,7 +69,8 @@ def test_the_mapped_name_is_removed_inside_and_added_outside(
 
     def run() -> Any:
         model = ModuleWith(held=named(nnx.Param, with_layers(own, axes[0])))
-        made = tracking(transform, f, in_axes=axes[0], out_axes=axes[1])(model)
+        mapped = tracking(transform, f, in_axes=axes[0], out_axes=axes[1])
+        made = mapped(model, np.ones((1, 1, 1), np.float32))
         return names_of(model.held), names_of(made.held)
 
     with transform.style.defaults(), eager_sharding(False):

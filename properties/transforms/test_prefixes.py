@@ -14,6 +14,7 @@ from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.calls import Transform
 from nnx_verify.models.transforms.meshes import grid, on_grid
 from nnx_verify.models.transforms.options import staged
+from nnx_verify.models.transforms.outlines import traced
 from nnx_verify.models.transforms.programs import ModuleWith, held, hold
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
@@ -57,6 +58,11 @@ def with_prefixes(transform: Transform, f: Any, ins: Any, outs: Any) -> Any:
             axes = {"in_axes": ins, "out_axes": outs}
             return nnx.transform_metadata(f, **axes, partition=None, graph=style.graph)
     return style.apply(getattr(nnx, name), f, in_axes=ins, out_axes=outs)
+
+
+def pair_of(x: Any) -> Any:
+    """A module with one Variable of two arrays, which may be counted as one leaf or as two."""
+    return ModuleWith(held=nnx.Param({"left": x, "right": x}))
 
 
 def square(transform: str) -> Any:
@@ -110,6 +116,21 @@ def test_a_carried_variable_has_no_other_axis(style: Style, axis: int | None) ->
         style.apply(nnx.scan, lambda a, b: a, **axes)(a, ModuleWith(held=a.held))
 
 
+@law(transforms(among=PLACING), examples=count_transforms(PLACING))
+def test_none_as_a_prefix_leaves_an_argument_whole(transform: Transform) -> None:
+    """As in JAX, an array whose axis, sharding or spec is None arrives with its own shape."""
+    (one, _), x, seen = choices(transform.name), read(square(transform.name)), []
+
+    def f(model: Any, whole: Any) -> Any:
+        seen.append(whole.shape)
+        return read(model.held)["left"]
+
+    with transform.style.defaults():
+        lifted = with_prefixes(transform, f, (one, None), one)
+        traced(lambda: lifted(pair_of(x), np.ones((4, 3))))
+    assert_same(set(seen), {(4, 3)})
+
+
 @law(
     transforms(among=PLACING),
     examples=count_transforms(PLACING),
@@ -123,8 +144,7 @@ def test_a_prefix_covers_all_that_is_below_it(transform: Transform) -> None:
 
     def program(ins: Any) -> list[str]:
         lifted = with_prefixes(transform, f, ins, one)
-        contents = {"left": x, "right": x}, x
-        return staged(lambda: lifted(*(ModuleWith(held=nnx.Param(each)) for each in contents)))
+        return staged(lambda: lifted(pair_of(x), ModuleWith(held=nnx.Param(x))))
 
     with transform.style.defaults():
         assert_same(program(one), program((one, one)))
