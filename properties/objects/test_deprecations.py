@@ -30,7 +30,7 @@ def annotated(old: bool, way: str, key: str) -> Any:
 
 
 def split(old: bool, of_stream: bool) -> Any:
-    source = two_streams().default if of_stream else two_streams()
+    source = (two_streams().default if of_stream else two_streams()).fork()  # not deprecated
     made = source.fork(split=2) if old else source.split(2)
     return bits((made if of_stream else made.default).key[...])
 

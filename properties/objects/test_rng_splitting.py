@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.flax_api import graph_mode, read
+from nnx_verify.models.objects.filters import Rule
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.models.objects.streams import STREAMS, bits, next_keys, shapes, two_streams
 from nnx_verify.plugin.declarations import law
@@ -172,6 +173,14 @@ def test_with_rngs_applies_one_rule_per_stream(rules: list[str], decorate: bool)
         assert bits(two_streams()[name]()) not in keys
     assert bits(apply(only="dropout", **{rules[0]: "default"})()) == bits(two_streams()())
     assert_raises(ValueError, apply, **dict.fromkeys(rules[:2], "dropout"))
+
+
+@law(st.sampled_from(["...", "True"]), needs=["nnx.with_rngs"], examples=2)
+def test_with_rngs_takes_a_catch_all_beside_a_name(rest: str) -> None:
+    """A rule for every stream is no conflict with the rule for one that is named."""
+    made = nnx.with_rngs(two_streams(), split={"dropout": 2}, fork=Rule(rest).build(), graph=False)
+    assert_same(shapes(made), expected_shapes(2, "dropout"))
+    assert bits(made()) != bits(two_streams()())
 
 
 @law(flags(), flags(), needs=["nnx.split_rngs(graph_updates)"], examples=6)

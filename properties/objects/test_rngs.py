@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_raises, assert_same
 from nnx_verify.flax_api import has, metadata, read
+from nnx_verify.models.arrays import on_device
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.models.objects.streams import STREAMS, Move, bits, repeats, shapes, two_streams
 from nnx_verify.plugin.declarations import law
@@ -56,6 +57,12 @@ def test_seed_forms_agree(seed: int, form: str) -> None:
     assert bits(nnx.Rngs(given)()) == bits(nnx.Rngs(seed)())
 
 
+@law(st.sampled_from(["float32", "int32", "text"]), needs=["refusal of wrong seeds"], examples=3)
+def test_what_is_no_seed_is_refused(kind: str) -> None:
+    """A seed that is neither a Python integer nor a key raises at once."""
+    assert_raises(ValueError, nnx.Rngs, default=kind if kind == "text" else on_device([0, 1], kind))
+
+
 @law(st.sampled_from(["threefry2x32", "rbg"]), examples=3)
 def test_any_key_implementation_works(implementation: str) -> None:
     """A stream takes a key of any JAX implementation, and issues different keys of that kind."""
@@ -65,7 +72,7 @@ def test_any_key_implementation_works(implementation: str) -> None:
     assert first.dtype == key.dtype and bits(first) != bits(second)
 
 
-@law(flags(), st.sampled_from(["params", "noise"]), examples=5)
+@law(flags(), st.sampled_from(["params", "noise", "__noise", "noise__"]), examples=8)
 def test_missing_streams_fall_back_to_default(has_default: bool, name: str) -> None:
     """A name without a stream means `default`, and without that it is a lookup error."""
     rngs = two_streams() if has_default else nnx.Rngs(dropout=1)

@@ -275,6 +275,9 @@ def test_hijax_variables_keep_their_form_through_jax(ref: bool) -> None:
     returned = jax.jit(lambda variable: variable)(given)
     assert_same([given.ref, returned.ref, returned.hijax], [ref, ref, True])
     assert_same(returned[...], given[...])
+    made_inside: list[bool] = []
+    jax.eval_shape(lambda x: made_inside.append(nnx.Param(x, hijax=True, ref=ref).ref), 0.0)
+    assert made_inside == [ref]
 
 
 @law(numbers(), flags(), needs=["derivatives of hijax Variables"], examples=3)

@@ -32,7 +32,7 @@ def sizes_that_do_not_add(patch):
 
 
 def fork_that_does_not_warn(patch):
-    patch.setattr(nnx.RngStream, "fork", lambda self, split: self.split(split))
+    patch.setattr(nnx.RngStream, "fork", lambda self, split=(): self.split(split))
 
 
 def context_that_sets_nothing(patch):
