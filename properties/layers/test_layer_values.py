@@ -11,7 +11,7 @@ from nnx_verify.assertions import assert_same
 from nnx_verify.flax_api import graph_mode
 from nnx_verify.models.layers.case import LayerCase
 from nnx_verify.models.layers.data import NoiseArray
-from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR
+from nnx_verify.models.layers.examples import EXAMPLES, PLAIN_LINEAR, routes
 from nnx_verify.models.layers.expectation import Expectation, assert_within, require_resolution
 from nnx_verify.models.layers.oracle import expected_of, output_dtype_of, weights_for
 from nnx_verify.models.layers.running import computed, run, traced
@@ -39,6 +39,13 @@ def all_narrow(name: str) -> Row:
     return Row(st.just(replace(case, inputs=inputs)), needs=[f"nnx.{name}"])
 
 
+def cubic(name: str, inputs: int) -> Row:
+    """Grouped attention with as many heads as keys and features, where axes are easily mixed up."""
+    query, key = NoiseArray((4, 4, 4)), NoiseArray((4, 2, 4))
+    case = replace(routes(name)[0], inputs=(query, key, key)[:inputs])
+    return Row(st.just(case), needs=["nnx.MultiHeadAttention(num_kv_heads)"])
+
+
 # Corners that the few examples of the default profile would seldom reach.
 CORNERS = {
     "circular-ConvTranspose": Row(cases_from(circular_conv_transpose), examples=6),
@@ -51,7 +58,6 @@ CORNERS = {
         for name in ("BatchNorm", "LayerNorm", "GroupNorm", "InstanceNorm")
     },
 }
-CUBE = NoiseArray((4, 4, 4))
 NARROW_LINEAR = PLAIN_LINEAR.but(param_dtype="bfloat16", use_bias=False)
 TYPE_CORNERS = {
     **{f"narrow-{name}": all_narrow(name) for name in taking("_init")},
@@ -60,11 +66,9 @@ TYPE_CORNERS = {
     "wide-scale-WeightNorm": fixed(
         "WeightNorm", NoiseArray((2, 4), "bfloat16"), layer_instance=NARROW_LINEAR
     ),
-    # With as many heads as keys and features, no shape tells one axis from another.
-    "cubic-dot_product_attention_weights": Row(
-        st.just(LayerCase("dot_product_attention_weights", {}, (CUBE, NoiseArray((4, 2, 4))))),
-        needs=["nnx.MultiHeadAttention(num_kv_heads)"],
-    ),
+    "cubic-dot_product_attention": cubic("dot_product_attention", 3),
+    "cubic-dot_product_attention_weights": cubic("dot_product_attention_weights", 2),
+    "two-row-Embed": fixed("Embed", NoiseArray((3,), "int32", scale=0.0), num_embeddings=2),
     "keyless-Bidirectional": Row(
         st.just(EXAMPLES["Bidirectional"].but(rngs=False)), needs=["layers that keep a stream"]
     ),

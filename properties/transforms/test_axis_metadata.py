@@ -77,6 +77,24 @@ def test_the_mapped_name_is_removed_inside_and_added_outside(
         assert_same([traced(run), seen[-1]], [[with_layers(own, axis) for axis in axes], own])
 
 
+@law(transforms(among=MAPS, modes=NAMING_MODES), examples=count_transforms(MAPS, NAMING_MODES))
+def test_what_is_not_mapped_keeps_its_names(transform: Transform) -> None:
+    """An argument whose axis is None has all its names, inside and afterwards."""
+    own, seen = ("layers", "rows"), []
+
+    def f(model: Any, x: Any) -> Any:
+        seen.append(names_of(model.held))
+        return x
+
+    def run() -> Any:
+        model = ModuleWith(held=named(nnx.Param, own))
+        tracking(transform, f, in_axes=(None, 0), out_axes=0)(model, np.ones(1, np.float32))
+        return names_of(model.held)
+
+    with transform.style.defaults(), eager_sharding(False):
+        assert_same([traced(run), seen[-1]], [own, own])
+
+
 @law(
     transforms(among=MAPS, modes=["updates"]),
     st.permutations([None, 0, 1]).map(tuple),

@@ -1,7 +1,7 @@
 """`cond`, `switch` and the loops equal Python's `if`, indexing, `while` and `for`."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -166,6 +166,11 @@ class Idle:
         return args[-1]
 
 
+@dataclass
+class Unhashable(Idle):
+    """A callable that compares by value and so has no hash, as dataclasses do by default."""
+
+
 def step_with(transform: Transform, f: Any, operand: Any) -> Any:
     keywords = transform.style.keywords
     match transform.name:
@@ -185,7 +190,7 @@ def never(_: Any) -> bool:
 @law(transforms(among=STEPPED), examples=count_transforms(STEPPED))
 def test_any_callable_can_be_a_branch_or_a_body(transform: Transform) -> None:
     """A callable object, a bound method or a partial application serves as a function does."""
-    for f in (Idle(), Idle().__call__, partial(Idle())):
+    for f in (Idle(), Unhashable(), Idle().__call__, partial(Idle())):
         with transform.style.defaults():
             assert traced(partial(step_with, transform, f, on_host([1, 2]))).shape == (2,)
 

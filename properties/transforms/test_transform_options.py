@@ -22,9 +22,10 @@ from nnx_verify.models.transforms.options import (
 from nnx_verify.models.transforms.styles import Style
 from nnx_verify.plugin.declarations import law
 from nnx_verify.strategies.rows import Row
-from nnx_verify.strategies.transforms import modes_of, one_of
+from nnx_verify.strategies.transforms import count_transforms, modes_of, one_of, transforms
 
 JAX_REFUSALS = (ValueError, TypeError, RuntimeError, AssertionError)
+GRADIENTS = ["grad", "value_and_grad"]
 
 
 def option_row(transform: str) -> Row:
@@ -68,3 +69,12 @@ def test_option_means_what_it_does_in_jax(case: tuple[Transform, str]) -> None:
                 program(partial(in_nnx, transform))
         else:
             assert_same(program(partial(in_nnx, transform)), expected)
+
+
+@law(transforms(among=GRADIENTS), examples=count_transforms(GRADIENTS))
+def test_gradients_take_only_real_numbers_by_default(transform: Transform) -> None:
+    """As in JAX, whole-number inputs and complex results are refused unless an option allows."""
+    for option in ("allow_int", "holomorphic"):
+        with transform.style.defaults(), refused(TypeError, option):
+            lifted = in_nnx(transform, function_for(transform.name, option))
+            staged(partial(lifted, *operands(transform.name, option)))

@@ -104,16 +104,18 @@ def test_returning_a_captured_variable_is_refused(transform: Transform) -> None:
 
 
 @law(
-    transforms(among=["scan", "custom_vjp"], modes=WITHOUT_UPDATES),
-    examples=4,
+    transforms(among=["scan", "custom_vjp", "transform_metadata"], modes=WITHOUT_UPDATES),
+    examples=6,
     needs=["refusal of captured Variables"],
 )
 def test_other_results_may_not_be_captured_either(transform: Transform) -> None:
-    """Nor may a captured Variable be what `scan` stacks, or the result of a custom rule."""
+    """Nor may a captured Variable be stacked by `scan`, or returned by a rule or a wrapper."""
     captured, x, style = nnx.Param(concrete([1, 2])), concrete([1, 2]), transform.style
     with style.defaults():
         if transform.name == "scan":
             calls = [style.apply(nnx.scan, lambda _: captured, in_axes=0, out_axes=0)]
+        elif transform.name == "transform_metadata":
+            calls = [partial(transform.around(lambda a, b, x: captured), x, x)]
         else:
             ruled = style.apply(nnx.custom_vjp, lambda _: captured)
             ruled.defvjp(lambda _: (captured, None), lambda *_: (x,))
@@ -187,6 +189,21 @@ def test_mutating_a_captured_module_is_refused(transform: Transform, structural:
     with transform.style.defaults(), refused(TraceContextError, "Cannot mutate"):
         transform.around(f)(*Program().arguments())
     assert_same(snapshot(captured), before)
+
+
+@law(st.sampled_from(["vmap", "scan"]), examples=2)
+def test_a_captured_module_cannot_be_changed_as_an_argument(transform: str) -> None:
+    """Handing a captured module to an inner transform is no way to leak a tracer into it."""
+    captured = ModuleWith(label="old")
+
+    def grow(model: Any, x: Any) -> Any:
+        model.extra = nnx.Param(x)
+        return x
+
+    mapped = getattr(nnx, transform)(grow, in_axes=(0, 0), out_axes=0)
+    with refused((TraceContextError, ValueError), "trace level"):
+        jax.eval_shape(partial(mapped, captured), concrete([1, 2]))
+    assert_same({"leaked": hasattr(captured, "extra")}, {"leaked": False})
 
 
 # In some JAX releases, jax.pmap itself does not recover from an error.
