@@ -117,6 +117,15 @@ def test_capture_records_method_outputs(nesting: Nesting, as_decorator: bool) ->
     assert Sower.__call__ is method
 
 
+@law(needs=CAPTURE)
+def test_capture_records_only_public_methods() -> None:
+    """`method_outputs` records public methods, and leaves private ones and constants alone."""
+    members = {"gain": 2, "_inner": lambda m: m.gain, "outer": lambda m: m._inner() + 1}
+    captured = nnx.capture(lambda m: m.outer(), nnx.Cache, method_outputs=nnx.Cache)
+    result, outputs = captured(type("Layered", (Holder,), members)())
+    assert_same([result, values(outputs)], [3, {("outer",): (3,)}])
+
+
 @law(nestings, flags(), needs=CAPTURE, examples=4)
 def test_perturbations_give_intermediate_gradients(nesting: Nesting, as_decorator: bool) -> None:
     """The gradient for a captured perturbation is that of the result for the value at that spot."""
