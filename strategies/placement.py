@@ -9,7 +9,7 @@ from nnx_verify.models.placement import Placement
 
 EXPLICIT = "explicit meshes"
 BY_METADATA = "eager sharding"
-BOTH = "nnx.use_eager_sharding"
+BOTH = "eager sharding on explicit meshes"
 # Each way to place a Variable, with what it needs.
 WAYS = {
     "value": "nnx.Param",

@@ -16,8 +16,11 @@ def line_of(devices: int, explicit: bool) -> Mesh:
 
 
 def parts_of(size: int) -> int:
-    """Into how many equal parts the simulated devices can divide an axis."""
-    return max(parts for parts in (1, 2, 3, 4) if size % parts == 0)
+    """Into how many equal parts the simulated devices can divide an axis.
+
+    Never four: the compiler may then choose two by two, which some JAX releases cannot express.
+    """
+    return max(parts for parts in (1, 2, 3) if size % parts == 0)
 
 
 def divisible_axes(arrays: Any) -> list[tuple[int, int, int]]:
