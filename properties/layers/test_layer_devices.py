@@ -112,7 +112,7 @@ def test_projections_are_sharded_as_asked() -> None:
     assert_same(got, [("a", None, None, None)] * 3)
 
 
-@law(needs=["nnx.Linear.__call__(out_sharding)"])  # when layers first met explicit meshes
+@law(needs=["explicit meshes"])
 def test_dropout_keeps_the_sharding() -> None:
     """Under an explicit mesh, dropout takes a sharded input and leaves its sharding as it is."""
     case = EXAMPLES["Dropout"]

@@ -76,13 +76,12 @@ def traced_splits(case: LayerCase, axes: dict[int, int]) -> list[tuple[Any, ...]
 ROWS = 58  # the size of no other axis
 # A lookup must be told its `out_sharding`, and these masks have no batch or read only its shape.
 BATCHED = [name for name in TABLE if name not in ("Embed", "combine_masks", "make_causal_mask")]
-LAYERS_ON_EXPLICIT_MESHES = "nnx.Linear.__call__(out_sharding)"
 
 
 @law(
     each=rows(BATCHED, rows=ROWS, mixed=st.just(False)),
     examples=3,
-    needs=[LAYERS_ON_EXPLICIT_MESHES],
+    needs=["nnx.Linear.__call__(out_sharding)"],  # when Flax took up explicit meshes
 )
 def test_a_divided_batch_stays_divided(case: LayerCase) -> None:
     """On an explicit mesh, a layer takes a batch that is divided among devices and keeps it so."""
@@ -109,7 +108,7 @@ ENTRYWISE = {
 }
 
 
-@law(each=ENTRYWISE, needs=[LAYERS_ON_EXPLICIT_MESHES])
+@law(each=ENTRYWISE, needs=[EXPLICIT])
 def test_entrywise_layers_keep_any_placement(setting: tuple[LayerCase, int]) -> None:
     """On an explicit mesh, a layer that rescales entries keeps its input's division of any axis."""
     case, axis = setting
