@@ -8,7 +8,7 @@ from nnx_verify.flax_api import has
 from nnx_verify.models.placement import Placement
 
 EXPLICIT = "explicit meshes"
-BY_METADATA = "eager sharding"
+BY_METADATA = "config.flax_always_shard_variable"
 BOTH = "eager sharding on explicit meshes"
 # Each way to place a Variable, with what it needs.
 WAYS = {

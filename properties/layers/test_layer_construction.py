@@ -203,7 +203,7 @@ def test_new_adapter_changes_nothing(case: LayerCase) -> None:
     st.sampled_from([None, "carry_init", "keep_rngs"]),
     each=example_rows(CELLS),
     examples=3,
-    needs=["warnings of deprecated cell options"],
+    needs=["deprecation of cell options"],
 )
 def test_cells_warn_of_deprecated_options(case: LayerCase, option: str | None) -> None:
     """A cell warns of `carry_init` or `keep_rngs` just when its constructor is given one."""

@@ -33,4 +33,4 @@ def test_laws_are_chosen_by_id(pytester):
     result = pytester.runpytest_subprocess(*shlex.split(block("--nnx-law"))[1:])
     outcomes = result.parseoutcomes()
     assert result.ret == 0
-    assert outcomes["passed"] + outcomes.get("skipped", 0) == 3 < outcomes["deselected"]
+    assert outcomes["passed"] + outcomes.get("skipped", 0) == 4 < outcomes["deselected"]

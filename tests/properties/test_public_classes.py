@@ -42,24 +42,26 @@ def test_each_class_with_state_gets_the_laws_of_any_module(monkeypatch):
 
 
 def watch_constructors(monkeypatch):
-    """What no call has shown yet: each class, and each named argument of its own constructor."""
+    """What no call has shown yet: each class, and each named argument of its constructor."""
     unseen = set()
     classes = {
         each for each in public_classes() if each.__name__ not in {*NEVER_MADE_BY_USERS, *EXAMPLES}
     }
 
     def watch(owner):
-        signature, is_own = inspect.signature(init := owner.__init__), "__init__" in vars(owner)
+        signature = inspect.signature(init := owner.__init__)
 
         @wraps(init)
         def watched(self, /, *args, **kwargs):
             init(self, *args, **kwargs)
             given = signature.bind_partial(self, *args, **kwargs).arguments
-            unseen.difference_update(type(self).__mro__, ((owner, name) for name in given))
+            unseen.difference_update(type(self).__mro__, ((init.__qualname__, x) for x in given))
 
         monkeypatch.setattr(owner, "__init__", watched)
-        named = list(signature.parameters.values())[1:] if is_own else []
-        unseen.update([owner], ((owner, x.name) for x in named if "VAR" not in x.kind.name))
+        named = list(signature.parameters.values())[1:]
+        unseen.update(
+            [owner], ((init.__qualname__, x.name) for x in named if "VAR" not in x.kind.name)
+        )
 
     for each in sorted(classes, key=lambda each: -len(each.__mro__)):  # subclasses first
         if each.__init__ is not object.__init__:

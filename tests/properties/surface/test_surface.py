@@ -12,8 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def test_each_arrival_that_is_no_name_has_calls():
-    """A name shows in `api.public_names`, and a mode of a transform in `api.signatures`."""
-    shown = re.compile(r"[\w.]+(\(\w+\))?( without updates)?")
+    """`api` observes names, the modes of transforms, and deprecations."""
+    shown = re.compile(r"[\w.]+(\(\w+\))?( without updates)?|deprecation of .*")
     assert {name for name in ARRIVALS if not shown.fullmatch(name)} <= CALLS.keys()
 
 
