@@ -109,7 +109,9 @@ def test_transforms_keep_the_placement(transform: Transform, placement: Placemen
 def test_gradients_lie_as_their_weights(placement: Placement) -> None:
     """The gradient of a placed Param lies as the Param does."""
     with placement.context():
-        grads = nnx.grad(lambda model: (read(model.held) ** 2).sum())(placed(placement))
+        model = placed(placement)
+    with use_mesh(placement.mesh):
+        grads = nnx.grad(lambda model: (read(model.held) ** 2).sum())(model)
     assert_placed(grads, placement, 2)
 
 
