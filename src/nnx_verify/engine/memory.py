@@ -5,7 +5,7 @@ import gc
 import jax
 
 COMPILED = "/jax/core/compile/backend_compile_duration"
-MOST_PROGRAMS = 1500
+MOST_PROGRAMS = 700
 
 
 class Programs:
