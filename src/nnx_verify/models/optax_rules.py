@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 import jax
@@ -77,10 +78,10 @@ NEED_EXAMPLES = ("dpsgd", "differentially_private")
 
 
 def is_factory(name: str, value: Any) -> bool:
-    if name.startswith("_") or not callable(value):
+    if name.startswith("_"):
         return False
-    if inspect.isclass(value):
-        return hasattr(value, "gradient_transformation")
+    if not isinstance(value, FunctionType | partial):  # a type alias may have no signature
+        return inspect.isclass(value) and hasattr(value, "gradient_transformation")
     result = str(inspect.signature(value).return_annotation)
     # A few have no annotation, and are known by what they take.
     takes = inspect.signature(value).parameters.keys() & {"learning_rate", "measures", "factored"}
