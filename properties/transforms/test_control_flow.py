@@ -10,7 +10,7 @@ from flax import nnx
 from hypothesis import strategies as st
 
 from nnx_verify.assertions import assert_close, assert_same, unless_refused
-from nnx_verify.flax_api import has, read
+from nnx_verify.flax_api import has, read, write
 from nnx_verify.models.arrays import on_device
 from nnx_verify.models.transforms.adapters import LOOPS
 from nnx_verify.models.transforms.calls import Transform, TransformedCall
@@ -215,3 +215,23 @@ def test_the_same_function_is_not_traced_again(transform: Transform) -> None:
     with transform.style.defaults():
         first, second = traced(lambda: [count_traces(), count_traces()])
     assert second == first
+
+
+@law(transforms(among=LOOPS), examples=2 * count_transforms(LOOPS))
+def test_a_loop_returns_the_module_that_it_carried(transform: Transform) -> None:
+    """The carry that a loop returns holds a module like the one given, with the last values."""
+
+    def body(model: Any) -> Any:
+        write(model.held, read(model.held) + 1)
+        return model
+
+    model, options = ModuleWith(held=nnx.BatchStat(on_device(0))), transform.style.keywords
+    with transform.style.defaults():
+        if transform.name == "scan":
+            last = nnx.scan(body, in_axes=nnx.Carry, out_axes=nnx.Carry, length=2, **options)(model)
+        elif transform.name == "fori_loop":
+            last = nnx.fori_loop(0, 2, lambda _, carry: body(carry), model, **options)
+        else:
+            last = nnx.while_loop(lambda carry: read(carry.held) < 2, body, model, **options)
+    assert_same({"type": type(last)}, {"type": ModuleWith})
+    assert_same(snapshot(last), snapshot(ModuleWith(held=nnx.BatchStat(on_device(2)))))
