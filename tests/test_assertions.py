@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from nnx_verify.assertions import assert_close, assert_differs, assert_same
+from nnx_verify.assertions import assert_close, assert_differs, assert_same, place_of
 from nnx_verify.models.objects.mirror import Holder
 from nnx_verify.snapshots import snapshot
 
@@ -51,3 +51,13 @@ def test_differs_rejects_equal_values():
 def test_a_set_is_shown_in_order():
     with pytest.raises(AssertionError, match=r"got: +\{'a', 'b', 'c', 'd', 'e'\}"):
         assert_same(set("edcba"), {"a"})
+
+
+def test_a_comprehension_with_a_frame_of_its_own_is_no_place():
+    names = {"__name__": "flax.toy"}
+    exec("def inner(): 1 / 0\ndef outer(): inner()", names)
+    code = names["inner"].__code__
+    names["inner"].__code__ = code.replace(co_name="<listcomp>", co_qualname="outer.<listcomp>")
+    with pytest.raises(ZeroDivisionError) as caught:
+        names["outer"]()
+    assert place_of(caught.value) == "flax.toy:outer"

@@ -14,6 +14,7 @@ from nnx_verify.snapshots import Leaf, Path, blocks, is_array, on_host, path_tex
 
 Tolerance = tuple[float, float] | None  # relative and absolute; None asks for the dtype too
 Problems = dict[str, str]  # by path
+COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # only Python 3.11 gives them frames
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ def place_of(error: BaseException) -> str:
     places = [
         f"{frame.f_globals.get('__name__')}:{frame.f_code.co_qualname}"
         for frame, _ in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_name not in COMPREHENSIONS
     ]
     foreign = (f"{__name__}:", "jax.", "jaxlib.", "numpy.", "contextlib:")
     known = [place for place in places if place.startswith(("flax.", "nnx_verify."))]
