@@ -9,6 +9,7 @@ from flax import nnx
 from nnx_verify.flax_api import (
     OpaqueModule,
     data,
+    has,
     is_object,
     is_variable,
     metadata,
@@ -52,7 +53,11 @@ def realize(node: Any, made: dict[int, Any] | None = None) -> Any:
         items = {key: realize(child, made) for key, child in node.children.items()}
         if node.kind in ("list", "tuple"):
             return list(items.values()) if node.kind == "list" else tuple(items.values())
-        return items if node.kind == "dict" else OrderedDict(items)
+        if node.kind == "dict":
+            return items
+        # Older releases walk it as it was filled, which decides a shared Variable's path.
+        keys = items if has("ordered dicts walked by key") else sorted(items)
+        return OrderedDict((key, items[key]) for key in keys)
     own = {"module": Holder, "opaque": OpaqueModule}
     real = made[id(node)] = (own.get(node.kind) or getattr(nnx, node.kind))()
     for key, child in node.children.items():
