@@ -79,10 +79,11 @@ def test_equals_optax_on_a_mesh(rule: str, placement: Placement) -> None:
         plain = plain_start(rule, placement.put)
         pair = nnx_start(rule, lambda x: placement.variable(nnx.Param, x))
         assert_divided_alike(held_by(*pair), arrays_in(plain))
+        divided = [at for at, split in splits(plain).items() if any(split)]
         after = arrays_in(step_both(plain, *pair))
     assert_close(held_by(*pair), after)
-    # Where an array of another shape ends up is the compiler's choice.
-    assert_divided_alike(held_by(*pair), {at: x for at, x in after.items() if x.shape == (4, 4)})
+    # Where an array ends up that began whole, or has another shape, is the compiler's choice.
+    assert_divided_alike(held_by(*pair), {at: after[at] for at in divided if after[at].ndim == 2})
 
 
 @law(

@@ -7,6 +7,7 @@ import pytest
 from nnx_verify import properties
 from nnx_verify.engine.law import Law, PinnedBug
 from nnx_verify.engine.runner import verdict_on
+from nnx_verify.engine.runtime import unmet
 from nnx_verify.options import Options
 from nnx_verify.plugin.items import checks_of
 
@@ -29,6 +30,7 @@ def checks():
 def pytest_generate_tests(metafunc):
     if "pinned_bug" in metafunc.fixturenames:
         pinned = [c for c in every_check() if isinstance(c, PinnedBug) and c.symptom.expected_here]
+        pinned = [c for c in pinned if not unmet([*c.law.needs, *c.symptom.needs])]
         metafunc.parametrize("pinned_bug", pinned, ids=lambda check: check.id)
 
 

@@ -43,7 +43,7 @@ def test_a_second_fault_is_caught(pinned_bug, monkeypatch):
         if symptom.predicts or not any(error and each.is_error(error) for each in of_this_bug):
             return error
         name = "OtherError" if fault == "type" else type(error).__name__
-        other = type(name, (Exception,), {})("another" if fault == "message" else str(error))
+        other = type(name, (Exception,), {})("other text" if fault == "message" else str(error))
         return other.with_traceback(None if fault == "place" else error.__traceback__)
 
     if symptom.predicts:
