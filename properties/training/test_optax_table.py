@@ -59,9 +59,13 @@ def test_equals_optax(rule: str) -> None:
         assert_close(held_by(*pair), arrays_in(plain))
 
 
+def divided_in(tree: Any) -> dict[Any, Any]:
+    return {path: split for path, split in splits(tree).items() if any(split)}
+
+
 def assert_divided_alike(got: dict[Any, Any], expected: dict[Any, Any]) -> None:
     """Metadata may also divide a slot that Optax leaves whole."""
-    divided = {path: split for path, split in splits(expected).items() if any(split)}
+    divided = divided_in(expected)
     assert_same({path: split for path, split in splits(got).items() if path in divided}, divided)
 
 
@@ -79,7 +83,7 @@ def test_equals_optax_on_a_mesh(rule: str, placement: Placement) -> None:
         plain = plain_start(rule, placement.put)
         pair = nnx_start(rule, lambda x: placement.variable(nnx.Param, x))
         assert_divided_alike(held_by(*pair), arrays_in(plain))
-        divided = [at for at, split in splits(plain).items() if any(split)]
+        divided = divided_in(plain)
         after = arrays_in(step_both(plain, *pair))
     assert_close(held_by(*pair), after)
     # Where an array ends up that began whole, or has another shape, is the compiler's choice.

@@ -30,7 +30,7 @@ def checks():
 def pytest_generate_tests(metafunc):
     if "pinned_bug" in metafunc.fixturenames:
         pinned = [c for c in every_check() if isinstance(c, PinnedBug) and c.symptom.expected_here]
-        pinned = [c for c in pinned if not unmet([*c.law.needs, *c.symptom.needs])]
+        pinned = [c for c in pinned if not unmet(c.needs)]
         metafunc.parametrize("pinned_bug", pinned, ids=lambda check: check.id)
 
 

@@ -145,13 +145,17 @@ class PinnedBug:
         return self.law.statement
 
     @property
+    def needs(self) -> tuple[str, ...]:
+        return (*self.law.needs, *self.symptom.needs)
+
+    @property
     def case(self) -> Arguments:
         return self.symptom.smallest_case(self.law.subject)
 
     def run(self, options: Options) -> Finding:
         law, symptom, verdict = self.law, self.symptom, Verdict()
         status: Status = "skipped"
-        if not (detail := unmet([*law.needs, *symptom.needs])):
+        if not (detail := unmet(self.needs)):
             if failure := first_failure(lambda case: judge(law, case, verdict), [self.case]):
                 return law.finding(self.id, "failed", failure, symptom)
             if verdict.excused:
